@@ -1,0 +1,22 @@
+"""Learn how a machine sounds when healthy, and flag recordings that sound wrong."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from asd.errors import AsdError
+
+if TYPE_CHECKING:
+    from asd.detector import Detector, Verdict
+    from asd.recipes import train
+
+__version__ = "0.1.0"
+__all__ = ["AsdError", "Detector", "Verdict", "train"]
+
+_HOMES = {"Detector": "asd.detector", "Verdict": "asd.detector", "train": "asd.recipes"}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `asd --help` does not wait for torch."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'asd' has no attribute '{name}'")
+    return getattr(importlib.import_module(_HOMES[name]), name)

@@ -1,0 +1,130 @@
+"""The DCASE and MIMII data sets, from Zenodo."""
+
+import logging
+import re
+import shutil
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+import httpx
+from tqdm import tqdm
+
+from asd.errors import AsdError, unknown
+from asd.files import exclusive, file_digest, replacing
+from asd.progress import track
+
+log = logging.getLogger(__name__)
+
+ZENODO = "https://zenodo.org"
+PARTS = ("development", "additional", "evaluation")
+RECORDS = {
+    "dcase2020": (3678171, 3727685, 3841772),
+    "dcase2021": (4562016, 4660992, 4884786),
+    "dcase2022": (6355122, 6462969, 6586456),
+    "dcase2023": (7882613, 7830345, 7860847),
+    "dcase2024": (10902294, 11259435, 11363076),
+    "dcase2025": (15097779, 15392814, 15519362),
+    "dcase2026": (19336329, 20151556, 20437238),
+    "mimii": (3384388,),
+}
+_STATE = ".downloads"
+_NOT_THE_MACHINE = re.compile(r"dev|eval|data|train|test|r\d+|-?\d+|dB")
+
+
+@dataclass(frozen=True)
+class Archive:
+    record: int
+    name: str
+    size: int
+    md5: str
+    licence: str
+
+    @property
+    def machine(self) -> str:
+        return "_".join(word for word in Path(self.name).stem.split("_") if not _NOT_THE_MACHINE.fullmatch(word))
+
+    @property
+    def subfolder(self) -> str:
+        """MIMII has the same file names at each noise level, so each level gets a folder."""
+        level = re.match(r"-?\d+_dB", self.name)
+        return level[0] if level else ""
+
+
+def download(
+    dataset: str, out: Path, machines: Sequence[str] = (), parts: Sequence[str] = PARTS, server: str = ZENODO
+) -> None:
+    """Fetch, check and unpack. The same call goes on where an interrupted one stopped."""
+    if dataset not in RECORDS:
+        raise unknown("data set", dataset, RECORDS)
+    records = [record for part, record in zip(PARTS, RECORDS[dataset], strict=False) if part in parts]
+    if not records:
+        raise AsdError(f"{dataset} has only the part '{PARTS[0]}'")
+    try:
+        with exclusive(out), httpx.Client(base_url=server, follow_redirects=True, timeout=60) as client:
+            archives = _choose([archive for record in records for archive in _list(client, record)], machines)
+            for record, licence in dict.fromkeys((archive.record, archive.licence) for archive in archives):
+                log.warning("Licence of %s/records/%d: %s", ZENODO, record, licence)
+            (out / _STATE).mkdir(parents=True, exist_ok=True)
+            for archive in archives:
+                path = out / _STATE / f"{archive.md5}.zip"
+                if not path.with_suffix(".done").exists():
+                    _fetch(client, archive, path)
+                    _unpack(archive, path, out / archive.subfolder)
+                    path.with_suffix(".done").touch()
+                path.unlink(missing_ok=True)
+    except httpx.HTTPError as error:
+        cause = str(error).partition("\n")[0] or type(error).__name__
+        raise AsdError(f"{server}: {cause}; the same command goes on where this one stopped") from None
+
+
+def _list(client: httpx.Client, record: int) -> list[Archive]:
+    response = client.get(f"/api/records/{record}").raise_for_status()
+    try:
+        content = response.json()
+        licence = content["metadata"].get("license", {}).get("id", "see the record's page")
+        files = [file for file in content["files"] if file["key"].endswith(".zip")]
+        sums = [re.fullmatch("md5:([0-9a-f]{32})", file["checksum"]) for file in files]
+        return [Archive(record, f["key"], f["size"], md5[1], licence) for f, md5 in zip(files, sums, strict=True)]  # type: ignore[index]
+    except (ValueError, KeyError, TypeError):
+        raise AsdError(f"{response.url}: the answer is not a Zenodo record with MD5 sums") from None
+
+
+def _choose(archives: list[Archive], machines: Sequence[str]) -> list[Archive]:
+    for machine in machines:
+        if machine.lower() not in (archive.machine.lower() for archive in archives):
+            raise unknown("machine", machine, (archive.machine for archive in archives))
+    return [archive for archive in archives if not machines or archive.machine.lower() in map(str.lower, machines)]
+
+
+def _fetch(client: httpx.Client, archive: Archive, path: Path) -> None:
+    have = path.stat().st_size if path.exists() else 0
+    if have < archive.size:
+        headers = {"Range": f"bytes={have}-", "Accept-Encoding": "identity"}
+        with client.stream("GET", f"/records/{archive.record}/files/{archive.name}", headers=headers) as response:
+            have = have if response.raise_for_status().status_code == httpx.codes.PARTIAL_CONTENT else 0
+            bar = tqdm(desc=archive.name, total=archive.size, initial=have, unit="B", unit_scale=True, mininterval=1)
+            with bar, path.open("ab" if have else "wb") as file:
+                for chunk in response.iter_bytes():
+                    bar.update(file.write(chunk))
+    if file_digest(path, "md5") != archive.md5:
+        path.unlink()
+        raise AsdError(f"{archive.name}: the download does not match its checksum and was deleted; try again")
+
+
+def _unpack(archive: Archive, path: Path, folder: Path) -> None:
+    try:
+        with zipfile.ZipFile(path) as bundle:
+            members = {
+                folder / PurePosixPath(entry.filename): entry for entry in bundle.infolist() if not entry.is_dir()
+            }
+            if outside := [
+                e.filename for target, e in members.items() if not target.resolve().is_relative_to(folder.resolve())
+            ]:
+                raise AsdError(f"{archive.name}: '{outside[0]}' would land outside {folder}; nothing was unpacked")
+            for target, entry in track(members.items(), f"Unpacking {archive.name}"):
+                with bundle.open(entry) as source, replacing(target) as temporary, temporary.open("wb") as file:
+                    shutil.copyfileobj(source, file)
+    except zipfile.BadZipFile as error:
+        raise AsdError(f"{archive.name}: cannot be unpacked: {error}") from None

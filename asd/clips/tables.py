@@ -1,0 +1,38 @@
+"""CSV files as spreadsheets save them."""
+
+import csv
+import io
+from pathlib import Path
+
+from asd.errors import AsdError
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise AsdError(f"{path}: not UTF-8 text; save it as UTF-8 (in a spreadsheet, 'CSV UTF-8')") from None
+
+
+def read_table(path: Path, key: str) -> list[tuple[int, dict[str, str]]]:
+    """The line number and filled cells of each row below the header, which is the first row to hold `key`."""
+    text = read_text(path)
+    for delimiter in ",;\t|":
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        try:
+            rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
+            header = next((names for _, row in rows if key in (names := [cell.lower() for cell in row])), None)
+            if header is None:
+                continue
+            if repeated := {name for name in header if name and header.count(name) > 1}:
+                raise AsdError(f"{path}: more than one column is called '{min(repeated)}'")
+            return [(line, _named(path, line, header, row)) for line, row in rows if any(row)]
+        except csv.Error as error:
+            raise AsdError(f"{path}, line {reader.line_num}: {error}") from None
+    raise AsdError(f"{path}: no column is called '{key}'")
+
+
+def _named(path: Path, line: int, header: list[str], row: list[str]) -> dict[str, str]:
+    if any(row[len(header) :]):
+        raise AsdError(f"{path}, line {line}: more cells than the header has; quote cells that hold the separator")
+    return {name: cell for name, cell in zip(header, row, strict=False) if name and cell}
