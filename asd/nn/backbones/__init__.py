@@ -1,0 +1,1 @@
+"""Backbones: features of any length to one embedding."""

@@ -1,0 +1,92 @@
+"""Autoencoders over short windows of a spectrogram."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from torch import Tensor, nn
+
+from asd.errors import AsdError
+from asd.nn.backbones.base import Backbone, convolution
+from asd.nn.spectra import at_least
+
+
+class Autoencoder(Backbone):
+    """Encodes and decodes windows (count, channels, bins, frames). The embedding is their mean bottleneck."""
+
+    frames: int
+    hop: int
+    encoder: nn.Module
+    decoder: nn.Module
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.reconstruct(features)[0]
+
+    def reconstruct(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """The embedding, and the residual of each frame of each window: (batch, frames, bins)."""
+        batch, _, bins, _ = features.shape
+        windows = at_least(features, self.frames).unfold(3, self.frames, self.hop).permute(0, 3, 1, 2, 4).flatten(0, 1)
+        codes = self.encoder(windows)
+        residuals = windows - self.decoder(codes)
+        return codes.reshape(batch, -1, self.size).mean(1), residuals.mT.reshape(batch, -1, bins)
+
+
+class DenseAutoencoder(Autoencoder):
+    """The official DCASE baseline.
+
+    Args:
+        frames: Frames stacked into one input vector.
+        width: Units of each hidden layer.
+        depth: Hidden layers on either side of the bottleneck.
+        bottleneck: Units of the bottleneck.
+    """
+
+    def __init__(
+        self, channels: int, bins: int, frames: int = 5, width: int = 128, depth: int = 4, bottleneck: int = 8
+    ) -> None:
+        super().__init__()
+        self.frames, self.hop, self.size = frames, 1, bottleneck
+        inputs, hidden = channels * bins * frames, [width] * depth
+        self.encoder = nn.Sequential(nn.Flatten(), *_dense([inputs, *hidden, bottleneck]))
+        self.decoder = nn.Sequential(
+            *_dense([bottleneck, *hidden]), nn.Linear(width, inputs), nn.Unflatten(1, (channels, bins, frames))
+        )
+
+
+class ConvAutoencoder(Autoencoder):
+    """The convolutional autoencoder of Ribeiro et al. 2020. Each layer halves the bins and the frames.
+
+    Args:
+        frames: Frames per window.
+        hop: Frames from one window to the next.
+        widths: Channels of each convolution of the encoder. The decoder mirrors them.
+        bottleneck: Units of the bottleneck.
+    """
+
+    def __init__(
+        self,
+        channels: int,
+        bins: int,
+        frames: int = 32,
+        hop: int = 16,
+        widths: Sequence[int] = (32, 64, 128, 256, 512),
+        bottleneck: int = 40,
+    ) -> None:
+        super().__init__()
+        self.frames, self.hop, self.size = frames, hop, bottleneck
+        shrink = 2 ** len(widths)
+        if bins % shrink or frames % shrink:
+            raise AsdError(f"ConvAutoencoder needs bins ({bins}) and frames ({frames}) that are multiples of {shrink}")
+        core = (widths[-1], bins // shrink, frames // shrink)
+        flat = core[0] * core[1] * core[2]
+        down = [convolution(inputs, outputs, 3, 2) for inputs, outputs in pairwise([channels, *widths])]
+        self.encoder = nn.Sequential(*down, nn.Flatten(), nn.Linear(flat, bottleneck))
+        up = [
+            nn.Sequential(nn.ConvTranspose2d(inputs, outputs, 3, 2, 1, 1), nn.BatchNorm2d(outputs), nn.ReLU(True))
+            for inputs, outputs in pairwise(reversed(widths))
+        ]
+        last = nn.ConvTranspose2d(widths[0], channels, 3, 2, 1, 1)
+        self.decoder = nn.Sequential(nn.Linear(bottleneck, flat), nn.ReLU(True), nn.Unflatten(1, core), *up, last)
+
+
+def _dense(widths: list[int]) -> list[nn.Module]:
+    return [nn.Sequential(nn.Linear(a, b), nn.BatchNorm1d(b), nn.ReLU(True)) for a, b in pairwise(widths)]

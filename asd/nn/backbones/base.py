@@ -1,0 +1,43 @@
+"""The contract of a backbone, and layers that several share."""
+
+import torch
+from torch import Tensor, nn
+
+from asd.parts import Part
+
+
+class Backbone(Part):
+    """Features (batch, channels, bins, frames) to an embedding (batch, size), for any number of frames.
+
+    The constructor's first two arguments are `channels` and `bins`; the task fills them in from the front end.
+    """
+
+    size: int
+
+
+def mean_and_deviation(series: Tensor) -> Tensor:
+    """Pool the last dimension."""
+    mean = series.float().mean(-1, keepdim=True)
+    return torch.cat([mean[..., 0], ((series - mean).square().mean(-1) + 1e-5).sqrt()], 1)
+
+
+def convolution(inputs: int, outputs: int, kernel: int = 3, stride: int | tuple[int, int] = 1) -> nn.Sequential:
+    """A 2-D convolution with BatchNorm and ReLU."""
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(outputs), nn.ReLU(True)
+    )
+
+
+class Residual(nn.Module):
+    """ResNet's basic block."""
+
+    def __init__(self, inputs: int, outputs: int, stride: int | tuple[int, int] = 1) -> None:
+        super().__init__()
+        self.body = nn.Sequential(convolution(inputs, outputs, 3, stride), convolution(outputs, outputs)[:2])
+        self.skip = nn.Sequential()
+        if inputs != outputs or stride != 1:
+            # Thinning comes first because oneDNN crashes on a strided 1x1 convolution of few channels.
+            self.skip.extend([nn.MaxPool2d(1, stride), *convolution(inputs, outputs, 1)[:2]])
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return torch.relu(self.body(maps) + self.skip(maps))

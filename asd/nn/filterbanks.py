@@ -1,0 +1,51 @@
+"""The input features that published encoders were trained on, batched and in torch. Both give (batch, frames, bins)."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from asd.nn.spectra import at_least, power_frames
+
+
+class KaldiFilterbank(nn.Module):
+    """Kaldi's log filterbank as AST takes it: 25 ms every 10 ms, scaled to a deviation of one half."""
+
+    window: Tensor
+    bank: Tensor
+
+    def __init__(self, bins: int, mean: float, deviation: float) -> None:
+        from torchaudio.compliance.kaldi import get_mel_banks
+
+        super().__init__()
+        self.mean, self.deviation = mean, deviation
+        self.padding = -mean / (2 * deviation)
+        bank, _ = get_mel_banks(bins, 512, 16000.0, 20.0, 0.0, 100.0, -500.0, 1.0)
+        self.register_buffer("window", functional.pad(torch.hann_window(400, False), (0, 112)), persistent=False)
+        self.register_buffer("bank", functional.pad(bank, (0, 1)).T, persistent=False)
+
+    def forward(self, waveform: Tensor) -> Tensor:
+        frames = at_least(waveform, 400).unfold(1, 400, 160)
+        frames = frames - frames.mean(2, keepdim=True)
+        frames = frames - 0.97 * torch.cat([frames[..., :1], frames[..., :-1]], 2)
+        power = power_frames(functional.pad(frames, (0, 112)).flatten(1), self.window, 512)
+        return ((power @ self.bank).clamp(min=torch.finfo().eps).log() - self.mean) / (2 * self.deviation)
+
+
+class WhisperFilterbank(nn.Module):
+    """Whisper's log-mel: 25 ms every 10 ms, limited to 80 dB below each clip's peak."""
+
+    padding = -1.0
+    window: Tensor
+    bank: Tensor
+
+    def __init__(self, bins: int) -> None:
+        from torchaudio.functional import melscale_fbanks
+
+        super().__init__()
+        self.register_buffer("window", torch.hann_window(400), persistent=False)
+        self.register_buffer("bank", melscale_fbanks(201, 0, 8000, bins, 16000, "slaney", "slaney"), persistent=False)
+
+    def forward(self, waveform: Tensor) -> Tensor:
+        padded = functional.pad(at_least(waveform, 400)[:, None], (200, 200), "reflect")[:, 0]
+        levels = (power_frames(padded, self.window, 160)[:, :-1] @ self.bank).clamp(min=1e-10).log10()
+        return (torch.maximum(levels, levels.amax((1, 2), keepdim=True) - 8) + 4) / 4

@@ -1,0 +1,121 @@
+"""Front ends: waveforms to features of shape (batch, channels, bins, frames), on the model's device."""
+
+import warnings
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from asd.nn.spectra import at_least, decibels, power_frames
+from asd.parts import Part
+
+
+class FrontEnd(Part):
+    """Waveforms (batch by samples) to features."""
+
+    sample_rate: int
+    bins: int
+    channels: int = 1
+
+
+class Waveform(FrontEnd):
+    """The samples themselves as one bin, for backbones that make their own spectra."""
+
+    def __init__(self, sample_rate: int = 16000) -> None:
+        super().__init__()
+        self.sample_rate, self.bins = sample_rate, 1
+
+    def forward(self, waveform: Tensor) -> Tensor:
+        return waveform[:, None, None]
+
+
+class LogSTFT(FrontEnd):
+    """The power spectrogram in dB, always in float32.
+
+    Args:
+        sample_rate: Audio is resampled to this rate.
+        n_fft: Length of the Hann window and of the FFT.
+        hop_length: Samples from one frame to the next.
+        normalise: Give each clip's features a mean of 0 and a deviation of 1.
+    """
+
+    window: Tensor
+
+    def __init__(
+        self, sample_rate: int = 16000, n_fft: int = 1024, hop_length: int = 512, normalise: bool = False
+    ) -> None:
+        super().__init__()
+        self.sample_rate, self.n_fft, self.hop_length, self.normalise = sample_rate, n_fft, hop_length, normalise
+        self.bins = n_fft // 2 + 1
+        self.register_buffer("window", torch.hann_window(n_fft), persistent=False)
+
+    def forward(self, waveform: Tensor) -> Tensor:
+        with torch.autocast(waveform.device.type, enabled=False):
+            return self.from_power(self.power(waveform))
+
+    def power(self, waveform: Tensor) -> Tensor:
+        """Centred frames by linear bins."""
+        padded = functional.pad(at_least(waveform.float(), self.n_fft)[:, None], [self.n_fft // 2] * 2, "reflect")
+        return power_frames(padded[:, 0], self.window, self.hop_length)
+
+    def from_power(self, power: Tensor) -> Tensor:
+        features = decibels(power).mT[:, None]
+        if self.normalise:
+            features = features - features.mean((2, 3), keepdim=True)
+            features = features * (features.square().mean((2, 3), keepdim=True) + 1e-6).rsqrt()
+        return features
+
+
+class LogMel(LogSTFT):
+    """The mel spectrogram in dB, with Slaney's scale and norm as in librosa and the official baselines.
+
+    Args:
+        sample_rate: Audio is resampled to this rate.
+        n_fft: Length of the Hann window and of the FFT.
+        hop_length: Samples from one frame to the next.
+        n_mels: Number of mel bins.
+        normalise: Give each clip's features a mean of 0 and a deviation of 1.
+    """
+
+    bank: Tensor
+
+    def __init__(
+        self,
+        sample_rate: int = 16000,
+        n_fft: int = 1024,
+        hop_length: int = 512,
+        n_mels: int = 128,
+        normalise: bool = False,
+    ) -> None:
+        from torchaudio.functional import melscale_fbanks
+
+        super().__init__(sample_rate, n_fft, hop_length, normalise)
+        with warnings.catch_warnings(action="ignore"):  # an empty filter only gives a constant bin
+            bank = melscale_fbanks(self.bins, 0, sample_rate / 2, n_mels, sample_rate, "slaney", "slaney")
+        self.register_buffer("bank", bank, persistent=False)
+        self.bins = n_mels
+
+    def from_power(self, power: Tensor) -> Tensor:
+        return super().from_power(power @ self.bank)
+
+
+class STgram(FrontEnd):
+    """A spectrogram, and as a second channel a learned transform of the waveform with the same shape.
+
+    Args:
+        spectrogram: The first channel. Its FFT length, hop and bins shape the waveform branch.
+    """
+
+    def __init__(self, spectrogram: LogSTFT) -> None:
+        super().__init__()
+        self.spectrogram = spectrogram
+        self.sample_rate, self.bins, self.channels = spectrogram.sample_rate, spectrogram.bins, 2
+        n_fft, bins = spectrogram.n_fft, self.bins
+        layers: list[nn.Module] = [nn.Conv1d(1, bins, n_fft, spectrogram.hop_length, n_fft // 2, bias=False)]
+        for _ in range(3):  # a group norm with one group is a layer norm that takes any length
+            layers += [nn.GroupNorm(1, bins, eps=1e-10), nn.LeakyReLU(0.2), nn.Conv1d(bins, bins, 3, 1, 1, bias=False)]
+        self.branch = nn.Sequential(*layers)
+
+    def forward(self, waveform: Tensor) -> Tensor:
+        learned = self.branch(at_least(waveform, self.spectrogram.n_fft)[:, None])
+        return torch.cat([self.spectrogram(waveform), learned[:, None].float()], 1)

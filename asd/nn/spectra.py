@@ -1,0 +1,35 @@
+"""Short-time spectra and filter banks."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def power_frames(signal: Tensor, window: Tensor, hop: int) -> Tensor:
+    """Power spectra of the last dimension: (..., frames, bins), with no padding."""
+    spectrum = torch.view_as_real(torch.fft.rfft(signal.unfold(-1, len(window), hop) * window))
+    real, imaginary = spectrum[..., 0], spectrum[..., 1]
+    return torch.addcmul(real * real, imaginary, imaginary)
+
+
+def decibels(power: Tensor, floor: float = 1e-10) -> Tensor:
+    return 10 * torch.log10(power + floor)
+
+
+def at_least(signal: Tensor, length: int) -> Tensor:
+    """Pad the last dimension with zeros up to `length`, in a way that survives export."""
+    return functional.pad(signal, (0, torch.sym_max(length - signal.shape[-1], 0)))
+
+
+def warped_bank(n_fft: int, rate: float, count: int, low: float, high: float, knee: float) -> Tensor:
+    """Triangular filters (bins by `count`), evenly spaced below `knee` Hz and logarithmically above.
+
+    Each filter averages the bins under it and is at least one bin wide, so none is empty.
+    """
+    edges = knee * torch.linspace(math.log1p(low / knee), math.log1p(high / knee), count + 2).expm1()
+    widths = ((edges[2:] - edges[:-2]) / 2).clamp(min=rate / n_fft)
+    frequencies = torch.arange(n_fft // 2 + 1) * rate / n_fft
+    bank = (1 - (frequencies[:, None] - edges[1:-1]).abs() / widths).clamp(min=0)
+    return bank / bank.sum(0)

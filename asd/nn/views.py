@@ -1,0 +1,128 @@
+"""Fixed views of a clip, each made to show one family of faults. Nothing here is trained."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from asd.audio import usable_band
+from asd.nn.extractor import Extractor, Outputs
+from asd.nn.spectra import at_least, decibels, power_frames, warped_bank
+
+BANDS = 8
+_MEL_KNEE, _WIDE_KNEE = 700.0, 3000.0  # the wide scale spends more filters on high frequencies, where halls are quiet
+_FLOOR = 1e-7  # 70 dB below the clip's mean density, so that rounding noise is never evidence
+_STRIKE_FRAMES = 10
+_RANKS = (1, 4, 16, 64, 256, 1024)
+_GAP_STEPS = 22
+_MODULATION_FRAMES = 512
+
+
+class _Analyser(nn.Module):
+    """Power spectra of one frame length, scaled so that white noise of unit RMS gives 1."""
+
+    window: Tensor
+    bank: Tensor
+
+    def __init__(self, rate: int, seconds: float, overlap: int, *scales: tuple[int, float]) -> None:
+        super().__init__()
+        n_fft = 2 ** round(math.log2(rate * seconds))
+        self.hop = round(rate * seconds / overlap)
+        window = torch.hann_window(n_fft)
+        banks = [warped_bank(n_fft, rate, count, 10, usable_band(rate), knee) for count, knee in scales]
+        self.register_buffer("window", window / window.norm(), persistent=False)
+        self.register_buffer("bank", torch.cat(banks, 1), persistent=False)
+
+    def forward(self, waveform: Tensor) -> Tensor:
+        return power_frames(at_least(waveform, len(self.window)), self.window, self.hop)
+
+
+class Views(Extractor):
+    """The default recipe's ears. Every view but `level` is blind to gain, and is laid out band after band.
+
+    Args:
+        sample_rate: The rate of the waveforms. Frame lengths are fixed in seconds, and the bands span the audio.
+    """
+
+    modulation_window: Tensor
+    modulation_bank: Tensor
+
+    def __init__(self, sample_rate: int = 16000) -> None:
+        super().__init__()
+        self.sample_rate = sample_rate
+        self.fine = _Analyser(sample_rate, 0.016, 4, (32, _WIDE_KNEE), (32, _MEL_KNEE))
+        self.medium = _Analyser(sample_rate, 0.064, 2, (128, _WIDE_KNEE))
+        self.long = _Analyser(sample_rate, 0.256, 2, (512, _MEL_KNEE))
+        self.register_buffer("modulation_window", torch.hann_window(_MODULATION_FRAMES), persistent=False)
+        self.register_buffer("modulation_bank", warped_bank(_MODULATION_FRAMES, 250, 48, 1, 110, 6), persistent=False)
+
+    def forward(self, waveform: Tensor) -> Outputs:
+        waveform = waveform - waveform.mean(1, keepdim=True)
+        power = waveform.square().mean(1, keepdim=True) + 1e-20
+        waveform = waveform * power.rsqrt()
+
+        medium = decibels(self.medium(waveform) @ self.medium.bank, _FLOOR)
+        fine = decibels(self.fine(waveform) @ self.fine.bank, _FLOOR).transpose(1, 2).contiguous()
+        excess = fine - _median(fine)
+        strikes, _ = _strikes(fine[:, :32], excess[:, :32])
+        low_strikes, contrast = _strikes(fine[:, 32:], excess[:, 32:])
+        envelopes = decibels((excess[:, :32] * (math.log(10) / 10)).exp().unflatten(1, (BANDS, -1)).mean(2))
+        return {
+            "level": decibels(power, 0),
+            "spectrum": decibels(self.long(waveform).mean(1) @ self.long.bank, _FLOOR),
+            "peaks": medium.amax(1),
+            "variation": (medium - medium.mean(1, keepdim=True)).square().mean(1).sqrt(),
+            "strikes": strikes,
+            "low_strikes": low_strikes,
+            "contrast": contrast,
+            "ranks": _ranks(envelopes),
+            "modulation": self._modulation(envelopes),
+            "gaps": _gaps(envelopes),
+            "oddity": _oddity(envelopes),
+        }
+
+    def _modulation(self, envelopes: Tensor) -> Tensor:
+        """The spectrum of each band's envelope, 1 to 110 Hz: sidebands and periodic impacts."""
+        swing = at_least(envelopes - envelopes.mean(2, keepdim=True), _MODULATION_FRAMES)
+        spectra = power_frames(swing, self.modulation_window, _MODULATION_FRAMES // 4).mean(2)
+        return decibels(spectra @ self.modulation_bank, 1.0).flatten(1)
+
+
+def _median(series: Tensor) -> Tensor:
+    """Over time, from every fourth frame, since neighbouring frames overlap."""
+    series = series[..., ::4]
+    return series.topk((series.shape[-1] + 1) // 2, sorted=False).values.amin(-1, keepdim=True)
+
+
+def _strikes(levels: Tensor, excess: Tensor) -> tuple[Tensor, Tensor]:
+    """The spectrum of the frames that stand out most, and how far it lies above the usual one."""
+    frames = excess.mean(1).topk(_STRIKE_FRAMES).indices[:, None].expand(-1, levels.shape[1], -1)
+    return levels.gather(2, frames).mean(2), excess.gather(2, frames).mean(2)
+
+
+def _ranks(envelopes: Tensor) -> Tensor:
+    """Each band's mean over its 1, 4, ... 1024 loudest frames: how much of the time it is loud."""
+    ordered = at_least(envelopes, _RANKS[-1]).topk(_RANKS[-1]).values
+    return torch.stack([ordered[..., :count].mean(2) for count in _RANKS], 2).flatten(1)
+
+
+def _gaps(envelopes: Tensor) -> Tensor:
+    """The loudest moment of the quietest stretch, for stretches of 64 ms to 2.4 s: a missing or late cycle."""
+    wide = envelopes.unflatten(1, (BANDS // 2, 2)).mean(2)
+    widths = [round(4 * 2 ** (step / 4)) for step in range(_GAP_STEPS)]
+    loudest = at_least(functional.max_pool1d(functional.avg_pool1d(wide, 3, 1), 4), widths[-1])
+    return torch.stack([functional.max_pool1d(loudest, width, 1).amin(2) for width in widths], 2).flatten(1)
+
+
+def _oddity(envelopes: Tensor) -> Tensor:
+    """How unlike every other moment of the clip its oddest onsets are: a click among a machine's own strikes."""
+    coarse = functional.avg_pool1d(at_least(envelopes, 256), 2, 1)
+    moments = coarse.unfold(2, 17, 1)[..., ::2].permute(0, 2, 1, 3).flatten(2)
+    rise = (coarse[..., 4:-12] - coarse[..., :-16]).clamp(min=0).square().mean(1, keepdim=True)
+    onsets = (rise * (rise == functional.max_pool1d(rise, 17, 1, 8)))[:, 0].topk(96).indices[..., None]
+    chosen = moments.gather(1, onsets.expand(-1, -1, moments.shape[2]))
+    squares = chosen.square().sum(2, keepdim=True) - 2 * chosen @ moments.mT + moments.square().sum(2)[:, None]
+    nearby = (onsets - torch.arange(moments.shape[1], device=onsets.device)).abs() < 25
+    oddest = squares.masked_fill(nearby, 1e9).amin(2).topk(4).values
+    return decibels(oddest[:, [0, 0, 1, 3]].clamp(min=0) / moments.shape[2], 0.01)

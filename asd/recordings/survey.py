@@ -1,0 +1,117 @@
+"""Reading every sample of a recording once, to check it and to know it again."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from asd.audio import Wave, open_file
+from asd.clips import Clip
+from asd.errors import AsdError
+from asd.progress import track
+
+MIN_SECONDS = 0.3
+SILENCE = 1e-4
+"""Audio that never swings further than this is digital silence: 16-bit dither spans 6e-5."""
+
+_PRINT_BINS = 256
+_COPY_LIKENESS = 0.6  # unrelated recordings give 0 with a deviation of about 0.08
+
+
+@dataclass(frozen=True)
+class Recording:
+    clip: Clip
+    rate: int
+    channels: int
+    seconds: float
+    digest: str
+    """A hash of the decoded samples, the same for WAV and FLAC."""
+    silent_seconds: tuple[int, ...]
+    fingerprint: Wave = field(compare=False, repr=False)
+
+
+def examine(clip: Clip, channel: int = 0) -> Recording:
+    """Check one recording. The result is remembered until the file changes."""
+    if not clip.path.is_file():
+        raise AsdError(f"{clip.path}: no such file")
+    status = clip.path.stat()
+    try:
+        return Recording(clip, *_examine(clip.path, channel, (status.st_ino, status.st_size, status.st_ctime_ns)))
+    except OSError as error:
+        raise AsdError(f"{clip.path}: {error.strerror}") from None
+
+
+def survey(clips: Sequence[Clip], channel: int = 0) -> list[Recording]:
+    """Check all recordings, and name every bad one in one error."""
+    recordings, problems = [], []
+    for clip in track(clips, "Checking"):
+        try:
+            recordings.append(examine(clip, channel))
+        except AsdError as error:
+            problems.append(str(error))
+    refuse(problems)
+    return recordings
+
+
+def refuse(problems: Sequence[str]) -> None:
+    if problems:
+        count = "1 file" if len(problems) == 1 else f"{len(problems)} files"
+        raise AsdError("\n  ".join([f"{count} cannot be used; mend or remove:", *problems]))
+
+
+def is_silent(samples: Wave) -> bool:
+    return bool(np.ptp(samples) < SILENCE)
+
+
+def originals(recordings: Sequence[Recording]) -> list[int]:
+    """For each recording, the index of the first longest one that is the same sound, whatever its gain or format."""
+    order = sorted(range(len(recordings)), key=lambda index: -round(recordings[index].seconds))
+    prints = np.stack([recordings[index].fingerprint for index in order])
+    found = list(range(len(order)))
+    by_digest: dict[str, int] = {}
+    for first in range(0, len(order), 512):
+        likeness = prints[first : first + 512] @ prints[: first + 512].T
+        for position, row in enumerate(likeness > _COPY_LIKENESS, first):
+            index, earlier = order[position], np.flatnonzero(row[:position])
+            match = found[order[earlier[0]]] if len(earlier) else index
+            found[index] = by_digest.setdefault(recordings[index].digest, match)
+    return found
+
+
+@lru_cache(maxsize=1 << 16)
+def _examine(path: Path, channel: int, _version: object) -> tuple[int, int, float, str, tuple[int, ...], Wave]:
+    source = open_file(path)
+    digest, frames = hashlib.sha256(str(source.rate).encode()), 0
+    rest = np.zeros(0, np.float32)
+    silent: list[int] = []
+    opening: list[Wave] = []
+    for block in source.blocks(channel):
+        digest.update(block.data)
+        rest = np.concatenate([rest, block])
+        second, frames = frames // source.rate, frames + len(block)
+        whole = len(rest) // source.rate * source.rate
+        seconds, rest = rest[:whole].reshape(-1, source.rate), rest[whole:]
+        quiet = np.ptp(seconds, axis=1) < SILENCE
+        silent += (second + np.flatnonzero(quiet)).tolist()
+        opening += list(seconds[~quiet][: 4 - len(opening)])
+    if frames < MIN_SECONDS * source.rate:
+        raise AsdError(f"{path}: too short to judge: {frames / source.rate:.2f} s, and {MIN_SECONDS} s is the least")
+    sound = np.concatenate(opening) if opening else rest
+    if not len(sound) or is_silent(sound):
+        raise AsdError(f"{path}: digital silence on channel {channel}")
+    fingerprint = _fingerprint(sound, source.rate)
+    return source.rate, source.channels, frames / source.rate, digest.hexdigest()[:32], tuple(silent), fingerprint
+
+
+def _fingerprint(samples: Wave, rate: int) -> Wave:
+    """The chance ripple of one long spectrum. Copies share it; two recordings of one steady machine do not."""
+    length = 4 * rate
+    taper = np.sin(np.linspace(0, np.pi, len(samples), dtype=np.float32)) ** 2
+    levels = np.log(np.abs(np.fft.rfft(samples * taper, length)) + 1e-9)
+    bins = np.linspace(400, min(14_000, length // 2 - 50), _PRINT_BINS).astype(int)  # quarters of a hertz
+    step = -(-3 * length // len(samples))  # as far as bins must be apart to be independent
+    ripple = np.sign(levels[bins] - levels[bins + step])
+    return (ripple / np.sqrt(_PRINT_BINS)).astype(np.float32)

@@ -1,0 +1,146 @@
+"""Cutting a machine's normal recordings into the windows that are trained on."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from statistics import median
+
+from asd.audio import WHOLE, Source, Wave, cut, open_file, resample, usable_band
+from asd.clips import Clip, Unit
+from asd.errors import AsdError
+from asd.recordings.survey import MIN_SECONDS, Recording, originals, refuse
+
+MIN_RECORDINGS = 5
+SHORTEST = 0.25
+"""The share of a window below which a clip is too short to judge."""
+
+_LONGEST_CLIP, _WINDOW = 20.0, 10.0
+_FEWEST_BLOCKS, _MOST_BLOCKS, _SHORTEST_BLOCK = 10, 12, 1.0
+
+
+@dataclass(frozen=True)
+class Hearing:
+    """How the audio of one machine and section is read."""
+
+    channel: int
+    recorded_rate: int
+    """The lowest rate among the training recordings. Nothing above its band is heard."""
+    window: float
+    """Seconds."""
+
+    @property
+    def min_seconds(self) -> float:
+        return max(MIN_SECONDS, SHORTEST * self.window)
+
+    def blocks(self, source: Source, rate: int, start: float = 0) -> Iterator[Wave]:
+        narrow = min(rate, self.recorded_rate)
+        if usable_band(source.rate) < usable_band(narrow):
+            raise AsdError(
+                f"{source.name}: recorded at {source.rate} Hz, which lacks the band up to "
+                f"{usable_band(narrow):.0f} Hz that the detector listens to; record at {narrow} Hz"
+            )
+        return resample(source.blocks(self.channel, narrow, start), narrow, rate)
+
+
+@dataclass(frozen=True)
+class Window:
+    """A stretch of a recording."""
+
+    recording: Recording
+    hearing: Hearing
+    start: float
+    seconds: float
+    group: int = 0
+    """Windows whose groups differ by at most 1 are too alike to vouch for each other."""
+    digests: tuple[str, ...] = ()
+    """The hashes of the recording and of its copies."""
+
+    @property
+    def clip(self) -> Clip:
+        return self.recording.clip
+
+    def read(self, rate: int) -> Wave:
+        blocks = self.hearing.blocks(open_file(self.clip.path), rate, self.start)
+        return next(cut(blocks, [(0, round(self.seconds * rate))]))
+
+
+def read_windows(windows: Sequence[Window], rate: int) -> Iterator[Wave]:
+    """Each window's samples, with one pass over each recording."""
+    for (path, hearing), run in groupby(windows, lambda window: (window.clip.path, window.hearing)):
+        spans = [(round(window.start * rate), round(window.seconds * rate)) for window in run]
+        yield from cut(hearing.blocks(open_file(path), rate), spans)
+
+
+def cut_windows(
+    recordings: Sequence[Recording], channel: int, seconds: float | None = None
+) -> dict[Unit, list[Window]]:
+    """The windows of each machine and section, without copies. File names and order play no part."""
+    by_unit = defaultdict(list)
+    for recording in sorted(recordings, key=lambda recording: recording.digest):
+        by_unit[recording.clip.unit].append(recording)
+    units, problems = {}, []
+    for unit, members in sorted(by_unit.items()):
+        distinct = defaultdict(list)
+        for member, original in zip(members, originals(members), strict=True):
+            distinct[members[original]].append(member.digest)
+        hearing = Hearing(channel, min(member.rate for member in distinct), _window_length(unit, [*distinct], seconds))
+        problems += [
+            f"{member.clip.path}: too short: {member.seconds:.1f} s beside windows of {hearing.window:.1f} s"
+            for member in distinct
+            if member.seconds < hearing.min_seconds
+        ]
+        units[unit] = _cut(distinct, hearing)
+        if len(units[unit]) < MIN_RECORDINGS:
+            raise AsdError(f"{unit}: too little sound once digital silence is left out; record more")
+    refuse(problems)
+    return units
+
+
+def hold_out(windows: Sequence[Window], share: float) -> list[Window]:
+    """The windows of one machine and section that remain for a network when some are kept to set the threshold.
+
+    It keeps `share` of the recordings, or up to 20 if that is at most a quarter, spread over domains and attributes.
+    """
+    if not share:
+        return list(windows)
+    kinds = {window.group: (window.clip.domain or "", sorted(window.clip.attributes.items())) for window in windows}
+    groups = sorted(kinds, key=lambda group: (kinds[group], group))
+    count = min(max(math.ceil(share * len(groups)), min(20, len(groups) // 4), 3), len(groups) - 2)
+    if any(group + 1 in kinds for group in groups):  # blocks of time: one stretch costs only one gap
+        held = set(sorted(groups)[-count:])
+    else:
+        held = {groups[(2 * index + 1) * len(groups) // (2 * count)] for index in range(count)}
+    return [window for window in windows if not held & {window.group - 1, window.group, window.group + 1}]
+
+
+def _window_length(unit: Unit, recordings: Sequence[Recording], asked: float | None) -> float:
+    usual = median(recording.seconds for recording in recordings)
+    seconds = asked or (usual if usual <= _LONGEST_CLIP else _WINDOW)
+    if len(recordings) >= MIN_RECORDINGS:
+        return seconds
+    total = sum(recording.seconds for recording in recordings)
+    if total < _FEWEST_BLOCKS * _SHORTEST_BLOCK:
+        raise AsdError(
+            f"{unit}: too little to learn from: {len(recordings)} different recordings of {total:.1f} s in all. "
+            f"Give at least {MIN_RECORDINGS} recordings, or {_FEWEST_BLOCKS * _SHORTEST_BLOCK:.0f} s of sound"
+        )
+    return min(seconds, total / _FEWEST_BLOCKS)
+
+
+def _cut(recordings: Mapping[Recording, list[str]], hearing: Hearing) -> list[Window]:
+    windows, group = [], 0
+    for recording, digests in recordings.items():
+        whole = recording.seconds <= WHOLE * hearing.window
+        seconds = recording.seconds if whole else hearing.window
+        count = 1 if whole else math.ceil(recording.seconds / seconds - 0.01)
+        blocks = 1 if len(recordings) >= MIN_RECORDINGS else min(count, _MOST_BLOCKS)
+        silent = set(recording.silent_seconds)
+        for index in range(count):
+            start = index * (recording.seconds - seconds) / max(count - 1, 1)
+            if whole or not silent.issuperset(range(int(start), max(int(start + seconds), int(start) + 1))):
+                block = group + index * blocks // count
+                windows.append(Window(recording, hearing, start, seconds, block, tuple(sorted(set(digests)))))
+        group += blocks + 1
+    return windows

@@ -1,0 +1,141 @@
+"""Scores from the distance to the nearest normal clips."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from asd.errors import AsdError
+from asd.scorers.base import Normal, Scorer, related
+
+_BLOCK = 1 << 22  # distances held at once
+_WIDEST_WHITENING = 1024
+
+
+class Neighbours(Scorer):
+    """Distance to the nearest normal clips, for any embedding.
+
+    Args:
+        output: The network's output to compare.
+        metric: `euclidean`, `rms` (Euclidean per dimension) or `cosine` (one minus the cosine).
+        k: The number of neighbours.
+        reduce: Take their `mean` distance, or the `last` one's.
+        bands: Cut the vector into this many equal parts, of which each finds its own neighbours and gives a score.
+        density: Divide each distance by this power of the neighbour's own neighbour distance, so that a rare
+            condition counts like a common one. 0 is off, and 1 can ruin the common condition.
+        whitening: Discount the directions in which normal clips vary. 0 is off, and 1 adds their covariance to the
+            identity at equal weight.
+        floor: Added to every distance, so that perfectly steady training clips do not make trifles look large.
+    """
+
+    centre: Tensor
+    transform: Tensor
+    references: Tensor
+    scales: Tensor
+
+    def __init__(
+        self,
+        output: str = "embedding",
+        metric: Literal["euclidean", "rms", "cosine"] = "euclidean",
+        k: int = 1,
+        reduce: Literal["mean", "last"] = "mean",
+        bands: int = 1,
+        density: float = 0.0,
+        whitening: float = 0.0,
+        floor: float = 0.0,
+    ) -> None:
+        super().__init__()
+        if k < 1 or bands < 1 or min(density, whitening, floor) < 0:
+            raise AsdError("Neighbours needs k and bands of at least 1, and no negative setting")
+        self.reads = (output,)
+        self.metric, self.k, self.reduce, self.bands = metric, k, reduce, bands
+        self.density, self.whitening, self.floor = density, whitening, floor
+        self.learned("centre", "transform", "references", "scales")
+
+    def fit(self, normal: Normal) -> None:
+        vectors = self._banded(normal.outputs)
+        self.centre = vectors.mean(1, keepdim=True)  # distances by matrix product are only exact near the origin
+        if self.whitening:
+            self.transform = self._whitener(vectors - self.centre)
+        self.references = self._project(vectors).contiguous()
+        self.scales = torch.ones_like(self.references[..., 0])
+        if self.density:
+            spacing = self._spacing(normal.groups)
+            self.scales = (spacing / spacing.mean(1, keepdim=True)) ** -self.density
+
+    def forward(self, outputs: dict[str, Tensor]) -> Tensor:
+        queries = self._project(self._banded(outputs))
+        if torch.compiler.is_exporting():
+            return self._score(queries).T
+        return torch.cat([self._score(block) for block in queries.split(self._block, 1)], 1).T
+
+    @property
+    def _block(self) -> int:
+        return max(_BLOCK // self.scales.numel(), 1)
+
+    def _banded(self, outputs: dict[str, Tensor]) -> Tensor:
+        """(bands, clips, dimensions)."""
+        vectors = outputs[self.reads[0]].flatten(1)
+        if vectors.shape[1] % self.bands:
+            raise AsdError(f"'{self.reads[0]}' has {vectors.shape[1]} values, which do not make {self.bands} bands")
+        vectors = vectors.unflatten(1, (self.bands, -1)).transpose(0, 1)
+        return functional.normalize(vectors, dim=2) if self.metric == "cosine" else vectors
+
+    def _project(self, vectors: Tensor) -> Tensor:
+        return (vectors - self.centre) @ self.transform if self.whitening else vectors - self.centre
+
+    def _whitener(self, centred: Tensor) -> Tensor:
+        if centred.shape[2] > _WIDEST_WHITENING:
+            raise AsdError(f"whitening takes at most {_WIDEST_WHITENING} dimensions per band; raise `bands`")
+        covariance = (centred.mT @ centred).double() / centred.shape[1]
+        variance = covariance.diagonal(dim1=1, dim2=2).mean(1)[:, None, None] + self.floor**2 + 1e-30
+        identity = torch.eye(centred.shape[2], dtype=torch.float64, device=centred.device)
+        lower = torch.linalg.cholesky(self.whitening * covariance / variance + identity)
+        return torch.linalg.solve_triangular(lower, identity, upper=False).mT.float().contiguous()
+
+    def _squares(self, queries: Tensor) -> Tensor:
+        lengths = queries.square().sum(2, keepdim=True) + self.references.square().sum(2)[:, None]
+        return torch.baddbmm(lengths, queries, self.references.mT, alpha=-2)
+
+    def _distance(self, squares: Tensor) -> Tensor:
+        squares = squares.clamp(min=0)
+        if self.metric == "cosine":
+            return squares / 2 + self.floor
+        return (squares / self.references.shape[2] if self.metric == "rms" else squares).sqrt() + self.floor
+
+    def _score(self, queries: Tensor) -> Tensor:
+        distances = self._distance(self._squares(queries)) * self.scales[:, None]
+        nearest = distances.topk(min(self.k, distances.shape[2]), largest=False).values
+        return nearest.mean(2) if self.reduce == "mean" else nearest[..., -1]
+
+    def _spacing(self, groups: Tensor) -> Tensor:
+        """Each reference's distance to the nearest one that is not its own sound again."""
+        blocks = zip(self.references.split(self._block, 1), groups.split(self._block), strict=True)
+        squares = [self._squares(block).masked_fill_(related(own, groups), torch.inf).amin(2) for block, own in blocks]
+        spacing = self._distance(torch.cat(squares, 1))
+        return spacing + 1e-12 if spacing.isfinite().all() else torch.ones_like(spacing)
+
+
+class Cosine(Neighbours):
+    """Cosine distance to the nearest normal clip, or the mean of the nearest `k`.
+
+    Args:
+        k: The number of neighbours.
+        bands: As in `Neighbours`.
+        density: As in `Neighbours`.
+    """
+
+    def __init__(self, k: int = 1, bands: int = 1, density: float = 0.0) -> None:
+        super().__init__(metric="cosine", k=k, bands=bands, density=density)
+
+
+class KNN(Neighbours):
+    """PyOD's KNN with its defaults, in torch: the Euclidean distance to the fifth nearest normal clip.
+
+    Args:
+        k: Which neighbour.
+    """
+
+    def __init__(self, k: int = 5) -> None:
+        super().__init__(k=k, reduce="last")
