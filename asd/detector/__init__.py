@@ -1,0 +1,6 @@
+"""What a user keeps: networks, scorers, fusion and thresholds for each machine and section."""
+
+from asd.detector.detector import Detector
+from asd.detector.verdict import Verdict
+
+__all__ = ["Detector", "Verdict"]

@@ -1,0 +1,110 @@
+"""Fitting a tree's scorers, and scoring each normal window as if it had never been heard."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from asd.detector.evidence import Evidence
+from asd.detector.fusion import Fusion, Leaf, Node
+
+_FOLDS = 12
+_POOLED_WEIGHT = 16  # in clips: how far a band's relative spread is drawn to that of all bands
+_LEAST_SPREAD = 0.01  # of the mean
+_FEWEST_TO_EXCLUDE = 20
+
+
+@torch.no_grad()
+def calibrate(tree: Node, evidence: Evidence) -> tuple[Tensor, list[int]]:
+    """Fit the tree. Returns each query's held-out score, and the groups that sound unlike all the others.
+
+    Among enough recordings such suspects are left out of the fit, so that a faulty one does not pass for normal.
+    """
+    nobody = torch.zeros(0, dtype=torch.long)
+    scores = _fit(tree, evidence, nobody)[:, 0]
+    suspects = _far_out(scores, evidence)
+    if not len(suspects) or not can_exclude(evidence):
+        return scores, suspects.tolist()
+    alone = _fit(tree, evidence, suspects)[:, 0]
+    if len(suspects) > 1:  # suspects that vouch for each other are a rare condition
+        isolated = [_excess(scores, evidence, group) > 0.5 * _excess(alone, evidence, group) for group in suspects]
+        if not all(isolated):
+            suspects = suspects[torch.tensor(isolated)]
+            alone = _fit(tree, evidence, suspects)[:, 0]
+    return alone, suspects.tolist()
+
+
+def can_exclude(evidence: Evidence) -> bool:
+    return len(evidence.groups.unique()) >= _FEWEST_TO_EXCLUDE
+
+
+def _excess(scores: Tensor, evidence: Evidence, group: Tensor) -> float:
+    whole = evidence.shares == 1
+    return float(scores[whole & (evidence.groups == group)].max() - scores[whole].median())
+
+
+def _far_out(scores: Tensor, evidence: Evidence) -> Tensor:
+    """At most one group in fifty, each three times further out than the rest. The target domain is known to be rare."""
+    rows = (evidence.shares == 1) & (evidence.domains == 0)
+    groups, index = evidence.groups[rows].unique(return_inverse=True)
+    if len(groups) < 5:
+        return groups[:0]
+    excess = scores[rows] - scores[rows].median()
+    worst = torch.full((len(groups),), -torch.inf).scatter_reduce(0, index, excess, "amax")
+    next_out = worst.topk(max(len(groups) // 50, 1) + 1).values[-1]
+    return groups[worst > max(3 * next_out, 15 * excess.abs().median())]
+
+
+def _fit(node: Node, evidence: Evidence, barred: Tensor) -> Tensor:
+    if isinstance(node, Leaf):
+        return _fit_leaf(node, evidence, barred)
+    assert isinstance(node, Fusion)
+    scores = []
+    for member in node.members:
+        raw = _fit(member, evidence, barred)
+        as_it_is = not node.standardise or (isinstance(member, Leaf) and member.scorer.standardised)
+        scores.append(raw if as_it_is else _standardise(member, raw, evidence, barred))
+    return node.combine(scores)
+
+
+def _fit_leaf(leaf: Leaf, evidence: Evidence, barred: Tensor) -> Tensor:
+    """Cross-fitting: each fold of queries is scored by a scorer that was fitted without their recordings."""
+    normal, queries = evidence.references[leaf.network], evidence.queries[leaf.network]
+    reads = leaf.scorer.reads
+    outputs = {name: normal.outputs[name] for name in reads} if leaf.scorer.needs_clips else {}
+    normal = replace(normal, outputs=outputs, own_classes=leaf.own_classes)[~torch.isin(normal.groups, barred)]
+    groups, index = evidence.groups.unique(return_inverse=True)
+    if not leaf.scorer.needs_clips or not torch.isin(normal.groups, groups).any():
+        leaf.scorer.fit(normal)
+        return leaf({leaf.network: queries})
+    scores, order = [], []
+    for fold in range(min(_FOLDS, len(groups))):
+        left_out = groups[fold::_FOLDS]
+        leaf.scorer.fit(normal[~torch.isin(normal.groups, torch.cat([left_out - 1, left_out, left_out + 1]))])
+        order.append(torch.nonzero(index % _FOLDS == fold)[:, 0])
+        scores.append(leaf({leaf.network: {name: queries[name][order[-1]] for name in reads}}))
+    leaf.scorer.fit(normal)
+    return torch.cat(scores)[torch.cat(order).argsort()]
+
+
+def _standardise(node: Node, scores: Tensor, evidence: Evidence, barred: Tensor) -> Tensor:
+    """Store the node's mean and spread. Each query is standardised without its own recording, as a new clip is."""
+    counted = ((evidence.shares == 1) & ~torch.isin(evidence.groups, barred)).double()[:, None]
+    values, slots = scores.double(), evidence.groups + 1
+    moments = torch.stack([torch.ones_like(values), values, values.square()], 1) * counted[:, None]
+    by_group = moments.new_zeros(int(slots.max()) + 2, *moments.shape[1:]).index_add(0, slots, moments)
+    total = moments.sum(0, keepdim=True)
+    others = total - by_group[slots - 1] - by_group[slots] - by_group[slots + 1]
+    node.mean, node.spread = (value[0].float() for value in _mean_and_spread(total))
+    mean, spread = _mean_and_spread(torch.where(others[:, :1] >= 3, others, total))
+    return ((values - mean) / spread).float()
+
+
+def _mean_and_spread(moments: Tensor) -> tuple[Tensor, Tensor]:
+    count, total, squares = moments.unbind(1)
+    mean = total / count
+    variance = ((squares - total * mean) / (count - 1).clamp(min=1)).clamp(min=0)
+    size = mean.square() + 1e-30
+    pooled = (variance / size).mean(1, keepdim=True) * size
+    variance = (count * variance + _POOLED_WEIGHT * pooled) / (count + _POOLED_WEIGHT)
+    return mean, torch.maximum(variance.sqrt(), _LEAST_SPREAD * mean.abs()).clamp(min=1e-12)
