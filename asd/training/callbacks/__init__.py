@@ -1,0 +1,1 @@
+"""Callbacks that every scoring task brings with it."""

@@ -1,0 +1,114 @@
+"""Training items and items to score, read from disk as they are needed."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import Dataset
+
+from asd.audio import Wave, open_file, slide
+from asd.clips import Clip
+from asd.recordings import Hearing, Window
+from asd.training.augmentation import Augmentation
+from asd.training.examples import Examples
+from asd.training.objectives import ABSENT
+from asd.training.samplers import Sampler
+
+Draw = tuple[int, int]
+"""An example's index, and the seed of its crop and augmentation."""
+
+
+class TrainingSet(Dataset[dict[str, Any]]):
+    """Waveforms of one length: a longer window is cropped at random, and a shorter one wraps round."""
+
+    def __init__(
+        self, examples: Examples, rate: int, length: int, cropped: bool, augmentation: Augmentation, cache_bytes: int
+    ) -> None:
+        self.examples, self.rate, self.length, self.cropped = examples, rate, length, cropped
+        self.augmentation, self.room = augmentation, cache_bytes
+        self.cache: dict[int, Wave] = {}
+
+    def __getitem__(self, draw: Draw) -> dict[str, Any]:
+        index, seed = draw
+        samples, clip = self._decoded(index), self.examples.windows[index].clip
+        wanted = round(self.length * self.augmentation.slack) if self.cropped else self.length
+        start = seed % max(len(samples) - wanted + 1, 1)
+        samples = self.augmentation.waveform(samples[start : start + wanted], self.rate, seed, self.cropped)
+        samples = samples[: self.length] if len(samples) >= self.length else np.resize(samples, self.length)
+        attributes = {
+            name: values.index(clip.attributes[name]) if name in clip.attributes else ABSENT
+            for name, values in self.examples.attributes.items()
+        }
+        item = {"waveform": torch.from_numpy(samples), "target": self.examples.targets[index], "attributes": attributes}
+        return item | {"index": index, "seed": seed}
+
+    def _decoded(self, index: int) -> Wave:
+        """The cache stops growing when it is full: under random draws, evicting would gain nothing."""
+        if (samples := self.cache.get(index)) is None:
+            samples = self.examples.windows[index].read(self.rate)
+            if samples.nbytes <= self.room:
+                self.cache[index], self.room = samples, self.room - samples.nbytes
+        return samples
+
+
+@dataclass
+class EpochBatches:
+    """One rank's batches. They follow from the seed and the epoch alone, so a resumed run draws what it would have."""
+
+    sampler: Sampler
+    targets: Sequence[int]
+    repeats: int
+    batch_size: int
+    seed: int
+    rank: int = 0
+    ranks: int = 1
+    position: Callable[[], tuple[int, int]] = lambda: (0, 0)
+    """The epoch, and how many of its batches are done."""
+
+    def of_epoch(self, epoch: int) -> list[list[Draw]]:
+        rng = np.random.default_rng([self.seed, epoch])
+        batches = self.sampler.batches(np.tile(self.targets, self.repeats), self.batch_size, self.ranks, rng)
+        draws = [
+            list(zip((batch % len(self.targets)).tolist(), rng.integers(2**62, size=len(batch)).tolist(), strict=True))
+            for batch in batches
+        ]
+        return draws[self.rank :: self.ranks]
+
+    def __post_init__(self) -> None:
+        self._length = len(self.of_epoch(0))
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[list[Draw]]:
+        epoch, done = self.position()
+        yield from self.of_epoch(epoch)[done:]
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A clip to score, by its worst window."""
+
+    clip: Clip
+    hearing: Hearing
+
+
+class ScoringSet(Dataset[dict[str, Any]]):
+    """One rank's share of the items, with no duplicates. A rank with no share gets an empty item, to stay in step."""
+
+    def __init__(self, items: Sequence[Window | Scored], rate: int, rank: int, ranks: int) -> None:
+        self.items, self.rate, self.indices = items, rate, list(range(rank, len(items), ranks)) or [-1]
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, position: int) -> dict[str, Any]:
+        index, windows = self.indices[position], []
+        if index >= 0 and isinstance(item := self.items[index], Window):
+            windows = [item.read(self.rate)]
+        elif index >= 0:
+            blocks = item.hearing.blocks(open_file(item.clip.path), self.rate)
+            windows = [samples for _, samples in slide(blocks, round(item.hearing.window * self.rate))]
+        return {"index": index, "windows": [torch.from_numpy(samples) for samples in windows]}

@@ -1,0 +1,38 @@
+"""Mixup (Zhang et al. 2018), which works with every objective."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+
+@dataclass
+class Mixup:
+    """Blends each clip with another of its batch, and each objective's two losses in the same proportion.
+
+    Args:
+        alpha: The proportion is drawn from Beta(alpha, alpha).
+        p: The share of batches that are mixed.
+        level: Blend the front end's `features`, or the `waveform`.
+    """
+
+    alpha: float = 0.2
+    p: float = 1.0
+    level: Literal["features", "waveform"] = "features"
+
+    def draw(self, size: int) -> "Blend":
+        if torch.rand(()) >= self.p:
+            return Blend()
+        return Blend(float(torch.distributions.Beta(self.alpha, self.alpha).sample()), torch.randperm(size))
+
+
+@dataclass(frozen=True)
+class Blend:
+    """One batch's draw. The default leaves the batch as it is."""
+
+    share: float = 1.0
+    partners: Tensor | None = None
+
+    def __call__(self, batch: Tensor) -> Tensor:
+        return batch if self.partners is None else self.share * batch + (1 - self.share) * batch[self.partners]

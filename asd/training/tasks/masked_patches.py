@@ -1,0 +1,120 @@
+"""SSAST's pre-training (Gong et al. 2022): tell masked patches apart, and reconstruct them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from asd.errors import AsdError
+from asd.nn import Encoder
+from asd.nn.encoders import AST
+from asd.recordings import Window
+from asd.training.examples import Examples, Scope
+from asd.training.tasks.base import Task
+
+_PATCH, _BINS = 16, 128
+_HOP = 160  # samples per filterbank frame
+
+
+class MaskedPatches(Task):
+    """Pre-trains a transformer on any audio, and writes it as a folder that `encoder` settings accept.
+
+    The defaults are those of SSAST's small model.
+
+    Args:
+        width: Width of the transformer.
+        layers: Its depth.
+        heads: Attention heads per layer.
+        frames: Frames of 10 ms that the model hears at once. By default the clips' length, up to 1024.
+        masked: The share of patches that are masked, in clusters of 3 by 3 to 5 by 5.
+        reconstruction_weight: Weight of the squared error beside the InfoNCE loss.
+        out: Where to write the model. By default `encoder` in the run's folder.
+    """
+
+    sample_rate = Encoder.sample_rate
+    scorer = None
+
+    def __init__(
+        self,
+        width: int = 384,
+        layers: int = 12,
+        heads: int = 6,
+        frames: int | None = None,
+        masked: float = 400 / 512,
+        reconstruction_weight: float = 10.0,
+        out: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.width, self.layers, self.heads, self.frames = width, layers, heads, frames
+        self.masked, self.reconstruction_weight, self.out = masked, reconstruction_weight, out
+
+    def choose_examples(self, windows: Sequence[Window], scope: Scope) -> Examples:
+        return Examples(windows, ["audio"] * len(windows))
+
+    def build(self, examples: Examples) -> None:
+        longest = max(window.seconds for window in examples.windows) * self.sample_rate / _HOP
+        frames = self.frames or min(-(-int(longest) // _PATCH) * _PATCH, 1024)
+        if frames % _PATCH:
+            raise AsdError(f"frames must be a multiple of {_PATCH}, not {frames}")
+        shape = {"hidden_size": self.width, "intermediate_size": 4 * self.width, "num_hidden_layers": self.layers}
+        patches = {"patch_size": _PATCH, "frequency_stride": _PATCH, "time_stride": _PATCH, "num_mel_bins": _BINS}
+        config = {"model_type": AST, "num_attention_heads": self.heads, "max_length": frames, **shape, **patches}
+        self.encoder = Encoder(config=config).requires_grad_(True)
+        nn.init.trunc_normal_(self.encoder.model.embeddings.position_embeddings, std=0.02)
+        self.mask = nn.Parameter(torch.randn(_PATCH**2) * 0.02)
+        self.match, self.rebuild = (
+            nn.Sequential(nn.Linear(self.width, self.width), nn.ReLU(), nn.Linear(self.width, _PATCH**2))
+            for _ in range(2)
+        )
+
+    def losses(self, batch: dict[str, Any]) -> tuple[Tensor, dict[str, Tensor]]:
+        with torch.autocast(self.device.type, enabled=False):
+            features = self.encoder.filterbank(batch["waveform"])
+        frames, bands = self.encoder.frames, self.encoder.bands
+        start = int(torch.randint(max(features.shape[1] - frames, 0) + 1, ()))
+        features = features[:, start : start + frames]
+        heard_steps = max(features.shape[1] // _PATCH, 1)
+        features = functional.pad(
+            features, (0, 0, 0, frames - features.shape[1]), value=self.encoder.filterbank.padding
+        )
+
+        patches = features.unflatten(1, (-1, _PATCH)).unflatten(3, (-1, _PATCH)).permute(0, 3, 1, 2, 4).flatten(3)
+        hidden = torch.zeros(patches.shape[:3], dtype=torch.bool)
+        hidden[..., :heard_steps] = torch.stack([cluster_mask(bands, heard_steps, self.masked) for _ in patches])
+        hidden = hidden.to(self.device)
+        shown = torch.where(hidden[..., None], self.mask, patches)
+        tokens = self.encoder.tokens(
+            shown.unflatten(3, (_PATCH, _PATCH)).permute(0, 2, 3, 1, 4).reshape(features.shape)
+        )
+
+        tokens, truth = (values[hidden].unflatten(0, (len(patches), -1)) for values in (tokens, patches))
+        terms = masked_losses(self.match(tokens).float(), self.rebuild(tokens).float(), truth)
+        total = terms["info_nce"] + self.reconstruction_weight * terms["squared_error"]
+        return total, {name: value.detach() for name, value in terms.items()}
+
+    def on_fit_end(self) -> None:
+        folder = Path(self.out or Path(self.trainer.log_dir or ".") / "encoder")
+        if self.trainer.is_global_zero:
+            self.encoder.model.save_pretrained(folder)
+            self.print(f"The encoder is in {folder}")
+
+
+def masked_losses(matches: Tensor, rebuilt: Tensor, truth: Tensor) -> dict[str, Tensor]:
+    """Each of (batch, masked patches, values). A patch's negatives are the other masked patches of its clip."""
+    with torch.autocast(truth.device.type, enabled=False):
+        info_nce = -(matches @ truth.mT).log_softmax(2).diagonal(dim1=1, dim2=2).mean()
+    return {"info_nce": info_nce, "squared_error": functional.mse_loss(rebuilt, truth)}
+
+
+def cluster_mask(rows: int, columns: int, share: float) -> Tensor:
+    """Exactly `share` of a grid, as squares of one random size from 3 to 5 around random centres."""
+    reach = int(torch.randint(3, 6, ()))
+    arrival = torch.rand(1, rows + reach - 1, columns + reach - 1)
+    first_covered = functional.max_pool2d(arrival, reach, 1).flatten()
+    mask = torch.zeros(rows * columns, dtype=torch.bool)
+    mask[first_covered.topk(max(round(share * rows * columns), 2)).indices] = True
+    return mask.view(rows, columns)
