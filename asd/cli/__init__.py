@@ -1,0 +1,56 @@
+"""The command line: arguments and messages. A command imports what it needs when it runs."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+
+import asd
+from asd.cli import data, detect, research
+from asd.errors import AsdError
+
+_LIGHTNING = {
+    "fit": "train one network from a config (Lightning's command line)",
+    "validate": "official metrics of a checkpoint, as during a fit",
+    "test": "official metrics and plots of a checkpoint",
+    "predict": "a checkpoint's scores for the test clips",
+}
+
+
+def parser() -> argparse.ArgumentParser:
+    root = argparse.ArgumentParser(prog="asd", description=asd.__doc__)
+    root.add_argument("--version", action="version", version=f"asd {asd.__version__}")
+    commands = root.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in detect, data, research:
+        module.register(commands)
+    for name, summary in _LIGHTNING.items():
+        commands.add_parser(name, help=summary)
+    return root
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Exit status: 0 for success, 1 for a problem with the input, 2 for a mistyped command."""
+    arguments = sys.argv[1:] if arguments is None else list(arguments)
+    log, handler = logging.getLogger("asd"), logging.StreamHandler()
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        if arguments and arguments[0] in _LIGHTNING:
+            from asd.training import cli
+
+            cli.run(arguments)
+            return 0
+        options = parser().parse_args(arguments or ["--help"])
+        return options.run(options) or 0
+    except BrokenPipeError:
+        return 1
+    except AsdError as error:
+        print(f"asd: {error}", file=sys.stderr)
+        return 1
+    except OSError as error:
+        print(f"asd: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        log.removeHandler(handler)

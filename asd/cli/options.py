@@ -1,0 +1,87 @@
+"""Arguments that several commands share."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from asd.errors import AsdError
+
+if TYPE_CHECKING:
+    from asd.recipes.execution import Execution
+    from asd.recipes.recipe import Recipe
+
+Commands = Any
+"""argparse's list of subcommands, whose type is private."""
+
+
+def command(commands: Commands, run: Callable[[Namespace], int | None], name: str | None = None) -> ArgumentParser:
+    """A command named after its function, with the docstring's first line as its summary."""
+    summary = (run.__doc__ or "").splitlines()[0]
+    parser = commands.add_parser(name or run.__name__, help=summary[0].lower() + summary[1:-1], description=run.__doc__)
+    parser.set_defaults(run=run)
+    return parser
+
+
+def positive(text: str) -> int:
+    if not text.isdigit() or int(text) < 1:
+        raise ArgumentTypeError(f"expected a whole number from 1, not '{text}'")
+    return int(text)
+
+
+def add_detector(parser: ArgumentParser) -> None:
+    parser.add_argument("detector", type=Path, metavar="DETECTOR", help="a folder that `asd train` wrote")
+    add_unit(parser)
+
+
+def add_unit(parser: ArgumentParser) -> None:
+    parser.add_argument("--machine", help="needed if the detector holds several and the audio's layout does not say")
+    parser.add_argument("--section", help="likewise")
+
+
+def add_data(parser: ArgumentParser, name: str = "DATA") -> None:
+    parser.add_argument("data", type=Path, nargs="+", metavar=name, help="folders, CSV manifests or audio files")
+
+
+def add_rate(parser: ArgumentParser, default: float | None = 0.05) -> None:
+    summary = "the share of normal recordings that may be flagged" + (f" (default: {default})" if default else "")
+    parser.add_argument("--false-alarm-rate", type=float, default=default, metavar="RATE", help=summary)
+
+
+def add_training(parser: ArgumentParser) -> None:
+    """What `recipe_from` and `execution_from` read."""
+    parser.add_argument("--machine", help="use this machine only, or name recordings that have no machine")
+    parser.add_argument("--channel", type=int, default=0, help="the audio channel, from 0 (default: 0)")
+    group = parser.add_argument_group("changing the recipe")
+    group.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="such as trainer.max_epochs=20")
+    group.add_argument("--variant", help="one of the recipe's variants; see `asd recipes`")
+    group.add_argument("--encoder", metavar="NAME", help="a pre-trained model's Hugging Face name or folder")
+    group.add_argument("--quick", action="store_true", help="a trial with shrunken networks and few epochs")
+    group = parser.add_argument_group("running its fits")
+    group.add_argument("--work", type=Path, metavar="DIR", help="where fits are kept and reused (default: OUT.fits)")
+    group.add_argument("--jobs", type=positive, metavar="N", help="fits at a time (default: one per GPU)")
+    group.add_argument("--cluster", choices=["slurm", "local"], help="submit the fits through submitit")
+    group.add_argument("--cluster-set", action="append", default=[], metavar="KEY=VALUE", help="a submitit parameter")
+    group.add_argument("--track", action="append", default=[], choices=["tensorboard", "wandb", "wandb-online"])
+
+
+def assignments(texts: Sequence[str]) -> dict[str, Any]:
+    from asd.recipes.settings import parse
+
+    if bare := [text for text in texts if "=" not in text]:
+        raise AsdError(f"expected KEY=VALUE, not '{bare[0]}'")
+    return {key.strip(): parse(value, key) for key, _, value in (text.partition("=") for text in texts)}
+
+
+def recipe_from(options: Namespace, name: str, changes: dict[str, Any] | None = None) -> "Recipe":
+    from asd.recipes.recipe import Recipe
+
+    return Recipe.load(
+        name, assignments(options.set) | (changes or {}), options.variant, options.quick, options.encoder
+    )
+
+
+def execution_from(options: Namespace) -> "Execution":
+    from asd.recipes.execution import Execution
+
+    return Execution(options.jobs, options.cluster, assignments(options.cluster_set), options.track)

@@ -1,0 +1,92 @@
+"""Training and evaluating several recipes on the same clips."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from asd.clips import Clip
+from asd.detector.assessment import honest_verdicts, outcomes
+from asd.evaluation import Outcome, evaluate
+from asd.recipes.execution import Execution
+from asd.recipes.recipe import Recipe
+from asd.recipes.training import carry_out, make_plan
+
+log = logging.getLogger(__name__)
+
+Run = dict[Path, Outcome]
+"""One trained detector's outcomes, by clip."""
+
+_RESAMPLES = 200
+
+
+@dataclass
+class Result:
+    """One recipe's runs: for each seed, for each fold."""
+
+    name: str
+    runs: list[list[Run]]
+    seconds: float
+    """Per run, to train and to score. Fits that were found finished cost nothing."""
+
+    def figures(self) -> dict[str, Any]:
+        """The mean over the runs of each total, and of each machine's."""
+        each = [evaluate(list(run.values())) for folds in self.runs for run in folds]
+        machines = {name: _mean([figures["machines"][name] for figures in each]) for name in each[0]["machines"]}
+        return _mean(each) | {"machines": machines}
+
+    def interval(self) -> tuple[float, float]:
+        """95% for the official score, by resampling seeds, and test clips within their section, domain and label."""
+        rng, totals = np.random.default_rng(0), []
+        strata = []
+        for run in self.runs[0]:
+            grouped = defaultdict(list)
+            for path, outcome in run.items():
+                grouped[outcome[:4]].append(path)
+            strata.append([tuple(paths) for paths in grouped.values()])
+        for _ in range(_RESAMPLES):
+            distinct = dict.fromkeys(paths for fold in strata for paths in fold)  # folds share their anomalies
+            drawn = {paths: [paths[i] for i in rng.integers(len(paths), size=len(paths))] for paths in distinct}
+            officials = [
+                evaluate([run[path] for paths in fold for path in drawn[paths]])["official"]
+                for seed in rng.integers(len(self.runs), size=len(self.runs))
+                for run, fold in zip(self.runs[seed], strata, strict=True)
+            ]
+            totals.append(fmean(officials))
+        low, high = np.quantile(totals, [0.025, 0.975])
+        return float(low), float(high)
+
+
+def benchmark(
+    recipes: Mapping[str, Recipe],
+    splits: Sequence[tuple[list[Clip], list[Clip]]],
+    work: Path,
+    seeds: int = 1,
+    channel: int = 0,
+    execution: Execution | None = None,
+) -> list[Result]:
+    for recipe in recipes.values():  # a recipe that does not suit the data is refused before any is trained
+        make_plan(splits[0][0], recipe, work, 0, channel)
+    results = []
+    for name, recipe in recipes.items():
+        start, runs = time.perf_counter(), []
+        for seed in range(seeds):
+            log.info("Benchmarking %s, seed %d", name, seed)
+            folds = []
+            for training, tested in splits:
+                detector = carry_out(make_plan(training, recipe, work, seed, channel), execution=execution)
+                verdicts = honest_verdicts(detector, tested)
+                folds.append(dict(zip((clip.path for clip, _ in verdicts), outcomes(detector, verdicts), strict=True)))
+            runs.append(folds)
+        results.append(Result(name, runs, (time.perf_counter() - start) / (seeds * len(splits))))
+    return results
+
+
+def _mean(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    return {key: fmean(row[key] for row in rows) for key, value in rows[0].items() if isinstance(value, float)}

@@ -1,0 +1,28 @@
+"""Objects from `class_path` and `init_args`, read by the same parser as `asd fit`'s."""
+
+import json
+from functools import cache
+from typing import Any
+
+from jsonargparse import ArgumentError, ArgumentParser
+
+from asd.errors import AsdError
+from asd.recipes.settings import Settings
+
+
+def instantiate(base: type, config: Settings, where: str) -> Any:
+    """`config` names a subclass of `base`, or holds the arguments of `base` itself."""
+    if "class_path" not in config:
+        config = {"class_path": f"{base.__module__}.{base.__qualname__}", "init_args": config}
+    parser = _parser(base)
+    try:
+        return parser.instantiate_classes(parser.parse_string(json.dumps({"object": config}))).object
+    except (ArgumentError, ValueError, TypeError) as error:
+        raise AsdError(f"{where}: {error}") from None
+
+
+@cache
+def _parser(base: type) -> ArgumentParser:
+    parser = ArgumentParser(exit_on_error=False)
+    parser.add_argument("--object", type=base)
+    return parser

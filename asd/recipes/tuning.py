@@ -1,0 +1,110 @@
+"""Choosing a recipe's fusion weights per machine on labelled development data."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from asd.audio import open_file
+from asd.clips import Clip
+from asd.detector.inspection import member_scores
+from asd.errors import AsdError
+from asd.evaluation import Outcome, evaluate
+from asd.progress import track
+from asd.recipes import settings
+from asd.recipes.execution import Execution
+from asd.recipes.recipe import Recipe
+from asd.recipes.training import carry_out, make_plan
+
+_FOLDS = 5
+
+
+@dataclass
+class Tuning:
+    recipe: settings.Settings
+    weights: dict[str, dict[str, float]]
+    equal: float
+    tuned: float
+    """Measured on the clips that chose the weights, and so too high."""
+    cross_validated: float
+    """Each clip is scored with weights that were chosen without it."""
+
+
+def tune(
+    recipe: Recipe,
+    splits: Sequence[tuple[list[Clip], list[Clip]]],
+    work: Path,
+    steps: int = 10,
+    seed: int = 0,
+    channel: int = 0,
+    execution: Execution | None = None,
+) -> Tuning:
+    """Search all weights in multiples of 1 / `steps` that add up to 1. One step chooses a single member."""
+    system = recipe.system()
+    output = system.scores[system.output]
+    if len(output.fuse) < 2 or output.method != "mean":
+        raise AsdError(f"the recipe {recipe.name} does not end in a weighted mean, so it has no weights to search")
+    key, names = f"scores.{system.output}.fuse", list(output.fuse)
+    everything = replace(recipe, changes={**recipe.changes, key: dict.fromkeys(names, 1.0)})
+    clips, rows = [], []
+    for training, tested in splits:
+        detector = carry_out(make_plan(training, everything, work, seed, channel), execution=execution)
+        for index, profile in detector.visit(tested):
+            if isinstance(profile, AsdError):
+                raise profile
+            scores = member_scores(profile, open_file(tested[index].path))
+            clips.append(tested[index])
+            rows.append([scores[name] for name in names])
+
+    table, grid = np.array(rows), np.array(list(convex_grid(len(names), steps))) / steps
+    tuned, crossed, weights = np.zeros(len(clips)), np.zeros(len(clips)), {}
+    fold = _folds(clips)
+    for machine in track(sorted({clip.machine for clip in clips}), "Searching"):
+        own = np.array([clip.machine == machine for clip in clips])
+        best = best_weights(clips, table, own, grid)
+        tuned[own], weights[machine] = table[own] @ best, dict(zip(names, best.tolist(), strict=True))
+        for number in range(_FOLDS):
+            rest, left_out = own & (fold != number), own & (fold == number)
+            crossed[left_out] = table[left_out] @ best_weights(clips, table, rest, grid)
+    totals = (_official(clips, scores) for scores in (table.mean(1), tuned, crossed))
+    return Tuning(_with_weights(recipe, key, weights), weights, *totals)
+
+
+def convex_grid(members: int, steps: int) -> Iterator[tuple[int, ...]]:
+    if members == 1:
+        yield (steps,)
+        return
+    for first in range(steps + 1):
+        yield from ((first, *rest) for rest in convex_grid(members - 1, steps - first))
+
+
+def best_weights(clips: Sequence[Clip], table: np.ndarray, rows: np.ndarray, grid: np.ndarray) -> np.ndarray:
+    """Of weights that score the same, the most even ones win."""
+    chosen = [clip for clip, keep in zip(clips, rows, strict=True) if keep]
+    return max(grid, key=lambda weights: (round(_official(chosen, table[rows] @ weights), 9), -weights @ weights))
+
+
+def _official(clips: Sequence[Clip], scores: np.ndarray) -> float:
+    pairs = zip(clips, scores.tolist(), strict=True)
+    return evaluate([Outcome(*c.unit, c.domain, c.label == "anomaly", s, None, c.year) for c, s in pairs])["official"]
+
+
+def _folds(clips: Sequence[Clip]) -> np.ndarray:
+    """Dealt in turn within each section, label and domain. A clip that was tested twice stays in one fold."""
+    ordered = sorted(set(clips), key=lambda clip: (clip.unit, clip.label, clip.domain or "", clip.path))
+    fold = {clip: position % _FOLDS for position, clip in enumerate(ordered)}
+    return np.array([fold[clip] for clip in clips])
+
+
+def _with_weights(recipe: Recipe, key: str, weights: dict[str, dict[str, float]]) -> settings.Settings:
+    """A recipe that stands alone, with the trial's and the user's changes built in."""
+    built_in = {**(recipe.content.get("quick", {}) if recipe.quick else {}), **recipe.changes}
+    content = settings.override(recipe.content, built_in, strict=False)
+    machines = {str(name).lower(): own for name, own in content.get("machines", {}).items()}
+    for machine in {*machines, *map(str.lower, weights)}:
+        kept = {name: value for name, value in machines.get(machine, {}).items() if name not in built_in}
+        machines[machine] = kept | built_in
+    for machine, own in weights.items():
+        machines[machine.lower()] = {n: v for n, v in machines[machine.lower()].items() if n != key} | {key: own}
+    return content | {"machines": machines, "summary": f"{recipe.name}, with weights tuned on labelled clips"}

@@ -1,0 +1,17 @@
+summary: the official autoencoder, by mean squared error
+needs: hundreds of clips
+
+sample_rate: 16000
+members:
+  autoencoder: {config: autoencoder, per: machine}
+scores:
+  error:
+    members: [autoencoder]
+    scorer: {class_path: asd.scorers.ReconstructionError}
+  mahalanobis:
+    members: [autoencoder]
+    scorer: {class_path: asd.scorers.Mahalanobis}
+output: error
+
+quick:
+  trainer.max_epochs: 2
