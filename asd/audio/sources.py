@@ -61,7 +61,7 @@ class Source:
             position += len(block)
             yield block
         if position == 0:
-            raise self._error("it holds no samples")
+            raise self._error(f"it holds no samples, or its header was never finished; if so, {_CONVERT}")
         if position < self.frames - _CODEC_SLACK * self.rate:
             raise self._error(f"truncated: {position / self.rate:.1f} s of {self.frames / self.rate:.1f} s are there")
 

@@ -44,14 +44,14 @@ def _excess(scores: Tensor, evidence: Evidence, group: Tensor) -> float:
 
 
 def _far_out(scores: Tensor, evidence: Evidence) -> Tensor:
-    """At most one group in fifty, each three times further out than the rest. The target domain is known to be rare."""
+    """A few groups at most, each three times further out than the rest. The target domain is known to be rare."""
     rows = (evidence.shares == 1) & (evidence.domains == 0)
     groups, index = evidence.groups[rows].unique(return_inverse=True)
     if len(groups) < 5:
         return groups[:0]
     excess = scores[rows] - scores[rows].median()
     worst = torch.full((len(groups),), -torch.inf).scatter_reduce(0, index, excess, "amax")
-    next_out = worst.topk(max(len(groups) // 50, 1) + 1).values[-1]
+    next_out = worst.topk(max(len(groups) // 50, 1 + (len(groups) >= 40)) + 1).values[-1]
     return groups[worst > max(3 * next_out, 15 * excess.abs().median())]
 
 

@@ -52,7 +52,9 @@ def write_embeddings(
         row: dict[str, object] = {"path": str(clips[index].path), "score": float(profile.tree(heard))}
         row |= {f"scores/{name}": score for name, score in scores_of(profile, heard).items()}
         for network, outputs in heard.items():
-            row |= {f"outputs/{network}/{name}": value[0].numpy() for name, value in outputs.items() if value.ndim < 3}
+            row |= {
+                f"outputs/{network}/{name}": value[0].numpy() for name, value in outputs.items() if "moment" not in name
+            }
         for name, value in row.items():
             columns[f"{profile.unit}/{name}"].append(value)
     with replacing(path) as temporary, temporary.open("wb") as file:

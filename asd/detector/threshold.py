@@ -9,6 +9,8 @@ import numpy as np
 from asd.errors import AsdError
 
 _FEWEST_IN_DOMAIN = 5
+_GUMBEL_SCALE = math.sqrt(6) / math.pi  # per standard deviation; a soft maximum has such a tail
+_TAIL_SHAPE = 0.25  # of a generalised Pareto tail: over hours, rare background events outgrow an exponential one
 
 
 def check_rate(rate: float) -> None:
@@ -24,8 +26,8 @@ def clips_needed(rate: float) -> int:
 def upper_bound(scores: Sequence[float] | np.ndarray, rate: float) -> float:
     """A score that a new normal clip passes with a probability of at most `rate`.
 
-    With enough scores it is an order statistic, which holds for any distribution. With too few it is the highest
-    score or Student's prediction bound, whichever is higher, and it rises further for rates far out of reach.
+    With enough scores it is an order statistic, which holds for any distribution. With too few, the highest
+    score is carried on along an exponential tail, to no less than Student's prediction bound.
     """
     ordered, count = np.sort(scores), len(scores)
     if count >= clips_needed(rate):
@@ -34,7 +36,7 @@ def upper_bound(scores: Sequence[float] | np.ndarray, rate: float) -> float:
 
     spread = float(ordered.std(ddof=1))
     student = ordered.mean() + stdtrit(count - 1, 1 - rate) * spread * math.sqrt(1 + 1 / count)
-    beyond = _tail_scale(ordered) * max(math.log(1 / (3 * rate * (count + 1))), 0)
+    beyond = _GUMBEL_SCALE * spread * math.log(1 / (rate * (count + 1)))
     return float(max(ordered[-1] + beyond, student))
 
 
@@ -84,4 +86,4 @@ class Threshold:
     def at(self, share: float, windows: int = 1) -> float:
         """For windows of this share of the usual length. Many windows get many chances to pass, so it rises."""
         single = self.usual if share > 0.98 else float(np.interp(share, self.shares, self.by_share))
-        return single + self.tail_scale * math.log(windows)
+        return single + self.tail_scale * (windows**_TAIL_SHAPE - 1) / _TAIL_SHAPE

@@ -17,7 +17,7 @@ _TEXT_SETTINGS = ("model_type", "hidden_act", "activation_function")
 
 
 class Encoder(Extractor):
-    """A frozen encoder. Its `embedding` is the mean token of each frequency band, band after band.
+    """A frozen encoder. Its `embedding` is the mean token of each frequency band: (batch, bands, size).
 
     Args:
         name: A Hugging Face model name, or a folder that `save_pretrained` or a masked-patch fit wrote.
@@ -61,7 +61,7 @@ class Encoder(Extractor):
         return super().train(False)
 
     def forward(self, waveform: Tensor) -> Outputs:
-        return {"embedding": self.grid(waveform).flatten(1)}
+        return {"embedding": self.grid(waveform)}
 
     def grid(self, waveform: Tensor) -> Tensor:
         """(batch, bands, size). A clip is cut and padded to the model's length; padding is left out of the mean."""

@@ -117,9 +117,9 @@ def _gaps(envelopes: Tensor) -> Tensor:
 
 def _oddity(envelopes: Tensor) -> Tensor:
     """How unlike every other moment of the clip its oddest onsets are: a click among a machine's own strikes."""
-    coarse = functional.avg_pool1d(at_least(envelopes, 256), 2, 1)
-    moments = coarse.unfold(2, 17, 1)[..., ::2].permute(0, 2, 1, 3).flatten(2)
-    rise = (coarse[..., 4:-12] - coarse[..., :-16]).clamp(min=0).square().mean(1, keepdim=True)
+    padded = at_least(envelopes, 256)
+    moments = torch.cat([padded[..., lag : lag - 11] for lag in (0, 4, 6, 8, 10)], 1).mT  # before, onset and decay
+    rise = (padded[..., 4:-7] - padded[..., :-11]).clamp(min=0).square().mean(1, keepdim=True)
     onsets = (rise * (rise == functional.max_pool1d(rise, 17, 1, 8)))[:, 0].topk(96).indices[..., None]
     chosen = moments.gather(1, onsets.expand(-1, -1, moments.shape[2]))
     squares = chosen.square().sum(2, keepdim=True) - 2 * chosen @ moments.mT + moments.square().sum(2)[:, None]

@@ -99,7 +99,8 @@ class _Assembly:
 
             trained, augmented = fit.result, score.references == "augmented"
             title = fit.name.replace("|", "_") + " augmented" * augmented
-            networks = {f"{title} {number}": network for number, network in enumerate(trained.networks)}
+            snapshots = list(enumerate(trained.networks))[-(score.last_epochs or 0) :]
+            networks = {f"{title} {number}": network for number, network in snapshots}
             self.networks |= networks
             self.replays |= dict.fromkeys(networks if augmented else (), partial(fit.replay, self.unit))
             self.unheard &= set(trained.unheard(self.windows))

@@ -28,13 +28,11 @@ class Plan:
         self.systems = {unit.machine: recipe.system(unit.machine) for unit in units}
         self.serving: dict[tuple[Unit, str], list[Fit]] = {}
         self._fits: dict[str, Fit] = {}
-        for unit, windows in units.items():
+        for unit in units:
             system = self.systems[unit.machine]
             for name, member in system.used_members().items():
-                if member.model and len({window.group for window in windows}) < member.min_clips:
-                    log.warning("%s: '%s' needs %d clips to help, and is left out.", unit, name, member.min_clips)
-                elif member.model:
-                    self.serving[unit, name] = list(self._plan_member(system, name, unit))
+                if member.model:
+                    self._serve(system, name, unit)
 
     @property
     def fits(self) -> list["Fit"]:
@@ -76,25 +74,34 @@ class Plan:
             heading = f"{len(failures)} of {len(self.fits)} fits failed; the same command does only what is missing:"
             raise AsdError("\n  ".join([heading, *failures]))
 
+    def _serve(self, system: System, name: str, unit: Unit) -> None:
+        """A member with `min_clips` is left out where the data does not suit it; any other must be suited."""
+        least = system.member(name).min_clips
+        self.serving[unit, name] = []
+        try:
+            if len({window.group for window in self.units[unit]}) < least:
+                raise Unsuitable(f"it needs {least} clips to help")
+            self.serving[unit, name] = list(self._plan_member(system, name, unit))
+        except Unsuitable as error:
+            if not least:
+                cause = f"the recipe {self.recipe.name} does not suit {unit.machine}: {error}"
+                raise AsdError(f"{cause}. {self._advice(unit)}") from None
+            log.warning("%s: the member %s is left out: %s.", unit, name, error)
+            del self.serving[unit, name]
+
     def _plan_member(self, system: System, name: str, unit: Unit) -> Iterator["Fit"]:
+        from asd.recipes.fits import Fit
+
         member = system.member(name)
-        self.serving.setdefault((unit, name), [])
         scope = {"all": (), "machine": unit[:1]}.get(member.per, unit)
         pretraining = next(self._plan_member(system, member.pretrainer, unit)) if member.pretrainer else None
-        try:
-            for attribute in self._attributes(unit) if member.per == "attribute" else [None]:
-                config = self._config(system, member, unit, scope, attribute)
-                key = json.dumps([config, pretraining and pretraining.folder.name], sort_keys=True)
-                if key not in self._fits:
-                    from asd.recipes.fits import Fit
-
-                    title = " ".join([name, *scope, *filter(None, [attribute])])
-                    self._fits[key] = Fit(title, config, self.units, self.work, pretraining)
-                yield self._fits[key]
-        except Unsuitable as error:
-            raise AsdError(
-                f"the recipe {self.recipe.name} does not suit {unit.machine}: {error}. {self._advice(unit)}"
-            ) from None
+        for attribute in self._attributes(unit) if member.per == "attribute" else [None]:
+            config = self._config(system, member, unit, scope, attribute)
+            key = json.dumps([config, pretraining and pretraining.folder.name], sort_keys=True)
+            if key not in self._fits:
+                title = " ".join([name, *scope, *filter(None, [attribute])])
+                self._fits[key] = Fit(title, config, self.units, self.work, pretraining)
+            yield self._fits[key]
 
     def _config(
         self, system: System, member: Member, unit: Unit, scope: Sequence[str], attribute: str | None

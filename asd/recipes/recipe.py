@@ -57,6 +57,7 @@ class Score(_Strict):
     members: list[str] = []
     scorer: Settings | None = None
     references: Literal["clean", "augmented"] = "clean"
+    last_epochs: PositiveInt | None = None
     fuse: dict[str, NonNegativeFloat] = {}
     method: Literal["mean", "soft_max"] = "mean"
     standardise: bool = False

@@ -22,6 +22,7 @@ class Neighbours(Scorer):
         k: The number of neighbours.
         reduce: Take their `mean` distance, or the `last` one's.
         bands: Cut the vector into this many equal parts, of which each finds its own neighbours and gives a score.
+            `None` takes the output's own bands, if it has the shape (batch, bands, size).
         density: Divide each distance by this power of the neighbour's own neighbour distance, so that a rare
             condition counts like a common one. 0 is off, and 1 can ruin the common condition.
         whitening: Discount the directions in which normal clips vary. 0 is off, and 1 adds their covariance to the
@@ -40,13 +41,13 @@ class Neighbours(Scorer):
         metric: Literal["euclidean", "rms", "cosine"] = "euclidean",
         k: int = 1,
         reduce: Literal["mean", "last"] = "mean",
-        bands: int = 1,
+        bands: int | None = 1,
         density: float = 0.0,
         whitening: float = 0.0,
         floor: float = 0.0,
     ) -> None:
         super().__init__()
-        if k < 1 or bands < 1 or min(density, whitening, floor) < 0:
+        if k < 1 or (bands is not None and bands < 1) or min(density, whitening, floor) < 0:
             raise AsdError("Neighbours needs k and bands of at least 1, and no negative setting")
         self.reads = (output,)
         self.metric, self.k, self.reduce, self.bands = metric, k, reduce, bands
@@ -76,10 +77,11 @@ class Neighbours(Scorer):
 
     def _banded(self, outputs: dict[str, Tensor]) -> Tensor:
         """(bands, clips, dimensions)."""
-        vectors = outputs[self.reads[0]].flatten(1)
-        if vectors.shape[1] % self.bands:
-            raise AsdError(f"'{self.reads[0]}' has {vectors.shape[1]} values, which do not make {self.bands} bands")
-        vectors = vectors.unflatten(1, (self.bands, -1)).transpose(0, 1)
+        output = outputs[self.reads[0]]
+        vectors, bands = output.flatten(1), self.bands or (output.shape[1] if output.ndim == 3 else 1)
+        if vectors.shape[1] % bands:
+            raise AsdError(f"'{self.reads[0]}' has {vectors.shape[1]} values, which do not make {bands} bands")
+        vectors = vectors.unflatten(1, (bands, -1)).transpose(0, 1)
         return functional.normalize(vectors, dim=2) if self.metric == "cosine" else vectors
 
     def _project(self, vectors: Tensor) -> Tensor:
@@ -126,7 +128,7 @@ class Cosine(Neighbours):
         density: As in `Neighbours`.
     """
 
-    def __init__(self, k: int = 1, bands: int = 1, density: float = 0.0) -> None:
+    def __init__(self, k: int = 1, bands: int | None = 1, density: float = 0.0) -> None:
         super().__init__(metric="cosine", k=k, bands=bands, density=density)
 
 

@@ -24,6 +24,9 @@ scores:
   spectrum:
     members: [views]
     scorer: {class_path: asd.scorers.Neighbours, init_args: {<<: *neighbours, output: spectrum}}
+  tones:
+    members: [views]
+    scorer: {class_path: asd.scorers.Neighbours, init_args: {<<: *neighbours, output: spectrum, bands: 64}}
   variation:
     members: [views]
     scorer: {class_path: asd.scorers.Neighbours, init_args: {<<: *neighbours, output: variation}}
@@ -54,6 +57,7 @@ scores:
       contrast: 1
       peaks: 1
       spectrum: 0.5
+      tones: 0.5
       variation: 0.5
       ranks: 0.5
       modulation: 0.5

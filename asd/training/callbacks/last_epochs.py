@@ -22,8 +22,13 @@ class LastEpochs(Callback):
         self.count = count
         self.files: list[Path] = []
 
+    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any, **__: Any) -> None:
+        if trainer.is_last_batch:  # a run that resumes from this very step never reaches the epoch's end
+            self._snapshot(trainer, pl_module)
+
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
-        self._snapshot(trainer, pl_module)
+        if not trainer.is_last_batch:  # stopped early
+            self._snapshot(trainer, pl_module)
 
     def on_validation_start(self, trainer: Trainer, pl_module: Any) -> None:
         if trainer.state.fn != "fit":

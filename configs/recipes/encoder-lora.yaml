@@ -1,0 +1,15 @@
+summary: a pre-trained encoder, fine-tuned through LoRA on all machines
+needs: two sections or conditions, and a model download
+
+sample_rate: 16000
+members:
+  lora: {config: lora, per: all}
+encoder_settings: [members.lora.model.backbone.encoder.name]
+scores:
+  distance:
+    members: [lora]
+    scorer: {class_path: asd.scorers.Cosine, init_args: {density: 0.25}}
+output: distance
+
+quick:
+  trainer.max_epochs: 1

@@ -1,0 +1,74 @@
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run side by side
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support import record_folder
+
+import asd
+from asd.cli import main
+from asd.synthetic import Size, generate
+
+settings.register_profile(
+    "seeded", derandomize=True, max_examples=40, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+class Run(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process, and expects the given exit status."""
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        result = Run(main([str(argument) for argument in arguments]), *capsys.readouterr())
+        assert result.status == status, result.err
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"the real recordings are not in {folder}")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Two synthetic machines of two sections, in the DCASE layout."""
+    return generate(tmp_path_factory.mktemp("tiny"), Size(12, 4, 2, 1), 0, ["tonal", "impulsive"], ["plain"])
+
+
+@pytest.fixture(scope="session")
+def healthy(tmp_path_factory):
+    """A plain folder of 24 normal clips of the machine that `support.sound` records."""
+    return record_folder(tmp_path_factory.mktemp("healthy") / "pump", range(24))
+
+
+@pytest.fixture(scope="session")
+def saved(healthy):
+    """The default detector of `healthy`. Tests must not change it."""
+    asd.train(healthy, healthy.parent / "detector")
+    return healthy.parent / "detector"
+
+
+@pytest.fixture(scope="session")
+def detector(saved):
+    return asd.Detector.load(saved)

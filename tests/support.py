@@ -1,0 +1,55 @@
+"""Synthetic recordings and small helpers for the tests."""
+
+import csv
+import sys
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from asd.synthetic import Fault, Machine
+
+ROOT = Path(__file__).parents[1]
+MODELS = ROOT / "configs" / "models"
+ASD = [sys.executable, "-m", "asd"]
+RATE = 16000
+SMALL_TDNN = ["--config", MODELS / "tdnn.yaml", "--model.backbone.width", 16, "--model.backbone.last_width", 16]
+SMALL_TDNN += ["--model.frontend.spectrogram.n_mels", 16, "--data.batch_size", 8, "--trainer.precision", "32-true"]
+SMALL_TDNN += ["--trainer.enable_progress_bar", "false", "--trainer.accelerator", "cpu"]
+
+
+def sound(seed, fault=None, seconds=2, rate=RATE, kind="tonal"):
+    samples = Machine(kind).record(np.random.default_rng(seed), seconds, rate, fault=fault and Fault(fault))
+    return samples.astype(np.float32)
+
+
+def write(path, samples, rate=RATE, **options):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(path, samples, rate, **options)
+    return path
+
+
+def record_folder(folder, seeds, **options):
+    for seed in seeds:
+        write(Path(folder) / f"{seed:04d}.wav", sound(seed, **options), options.get("rate", RATE))
+    return Path(folder)
+
+
+def rows(path):
+    with open(path, newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def checkpoint_in(folder):
+    return max(Path(folder).rglob("*.ckpt"), key=lambda path: path.stat().st_mtime_ns)
+
+
+def small_ast(folder):
+    """A random AST model of the published layout, saved as `transformers` saves it."""
+    from transformers import ASTConfig, ASTModel
+
+    config = ASTConfig(hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=32, max_length=128)
+    model = ASTModel(config).eval()
+    model.save_pretrained(folder)
+    return model
