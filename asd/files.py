@@ -71,7 +71,7 @@ def file_digest(path: Path, algorithm: str = "sha256") -> str:
 
 def write_text(path: StrPath, text: str) -> None:
     with replacing(path) as temporary:
-        temporary.write_text(text, encoding="utf-8")
+        temporary.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
 def write_json(path: StrPath, content: object) -> None:

@@ -32,7 +32,7 @@ def test_log_mel_matches_librosa_and_stays_float32():
 def test_log_stft_matches_librosa():
     expected = np.abs(librosa.stft(sound(0), n_fft=2048, hop_length=256, pad_mode="reflect")) ** 2
     features = nn.LogSTFT(n_fft=2048, hop_length=256)(batch(0, seconds=2))
-    np.testing.assert_allclose(10 ** (features[0, 0] / 10), expected, rtol=1e-2, atol=1e-7)
+    np.testing.assert_allclose(10 ** (features[0, 0] / 10), expected, rtol=1e-2, atol=1e-6)
 
 
 @pytest.mark.parametrize("name", BACKBONES)

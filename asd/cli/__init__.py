@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 import asd
-from asd.cli import data, detect, research
+from asd.cli import data, detect, floor, research
 from asd.errors import AsdError
 
 _LIGHTNING = {
@@ -21,7 +21,7 @@ def parser() -> argparse.ArgumentParser:
     root = argparse.ArgumentParser(prog="asd", description=asd.__doc__)
     root.add_argument("--version", action="version", version=f"asd {asd.__version__}")
     commands = root.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in detect, data, research:
+    for module in detect, data, floor, research:
         module.register(commands)
     for name, summary in _LIGHTNING.items():
         commands.add_parser(name, help=summary)

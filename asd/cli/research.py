@@ -11,6 +11,7 @@ from asd.cli import options as shared
 from asd.cli import tables
 from asd.cli.detect import clips_for, load, print_detector
 from asd.errors import AsdError
+from asd.evaluation.metrics import FIGURES
 
 if TYPE_CHECKING:
     from asd.recipes.benchmark import Result
@@ -178,12 +179,11 @@ def _benchmark_rows(results: "list[Result]") -> list[list[str]]:
     for machine, first in figures[0]["machines"].items():
         keys = [key for key in ("auc_source", "auc_target") if key in first] or ["auc"]
         rows += [
-            [machine, tables.FIGURES[key], *(tables.percent(own["machines"][machine][key]) for own in figures)]
+            [machine, FIGURES[key], *(tables.percent(own["machines"][machine][key]) for own in figures)]
             for key in [*keys, "pauc"]
         ]
     rows += [
-        ["all", tables.FIGURES[key], *(tables.percent(own[key]) for own in figures)]
-        for key in ("recall", "false_alarm_rate")
+        ["all", FIGURES[key], *(tables.percent(own[key]) for own in figures)] for key in ("recall", "false_alarm_rate")
     ]
     rows.append(["all", "official score", *(tables.percent(own["official"]) for own in figures)])
     rows.append(["all", "95% interval", *(" to ".join(map(tables.percent, result.interval())) for result in results)])

@@ -8,16 +8,7 @@ from typing import Any
 from tabulate import tabulate
 
 from asd.errors import AsdError
-
-FIGURES = {
-    "auc": "AUC",
-    "auc_source": "AUC source",
-    "auc_target": "AUC target",
-    "pauc": "pAUC",
-    "precision": "precision",
-    "recall": "recall",
-    "false_alarm_rate": "false alarms",
-}
+from asd.evaluation.metrics import FIGURES
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], markdown: bool = False) -> str:

@@ -1,7 +1,7 @@
 """A detector's verdicts on labelled clips, with none taken from a clip that it has already heard."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from asd.audio import open_file
 from asd.clips import Clip
@@ -17,7 +17,11 @@ log = logging.getLogger(__name__)
 
 
 def honest_verdicts(
-    detector: Detector, clips: Sequence[Clip], machine: str | None = None, section: str | None = None
+    detector: Detector,
+    clips: Sequence[Clip],
+    machine: str | None = None,
+    section: str | None = None,
+    on_problems: Callable[[list[str]], None] = refuse,
 ) -> list[tuple[Clip, Verdict]]:
     """A training clip gets its stored held-out score, or is left out if a network was trained on it."""
     heard: dict[tuple[object, str], Known] = {
@@ -40,7 +44,7 @@ def honest_verdicts(
             )
         except AsdError as error:
             problems.append(str(error))
-    refuse(problems)
+    on_problems(problems)
     dropped = sum(verdict is None for verdict in verdicts.values())
     if stored > dropped:
         log.warning("%d clips were in the training data; their stored held-out scores are used.", stored - dropped)

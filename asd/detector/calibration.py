@@ -45,7 +45,7 @@ def _excess(scores: Tensor, evidence: Evidence, group: Tensor) -> float:
 
 def _far_out(scores: Tensor, evidence: Evidence) -> Tensor:
     """A few groups at most, each three times further out than the rest. The target domain is known to be rare."""
-    rows = (evidence.shares == 1) & (evidence.domains == 0)
+    rows = evidence.sampled & (evidence.domains == 0)
     groups, index = evidence.groups[rows].unique(return_inverse=True)
     if len(groups) < 5:
         return groups[:0]
@@ -89,7 +89,7 @@ def _fit_leaf(leaf: Leaf, evidence: Evidence, barred: Tensor) -> Tensor:
 
 def _standardise(node: Node, scores: Tensor, evidence: Evidence, barred: Tensor) -> Tensor:
     """Store the node's mean and spread. Each query is standardised without its own recording, as a new clip is."""
-    counted = ((evidence.shares == 1) & ~torch.isin(evidence.groups, barred)).double()[:, None]
+    counted = (evidence.sampled & ~torch.isin(evidence.groups, barred)).double()[:, None]
     values, slots = scores.double(), evidence.groups + 1
     moments = torch.stack([torch.ones_like(values), values, values.square()], 1) * counted[:, None]
     by_group = moments.new_zeros(int(slots.max()) + 2, *moments.shape[1:]).index_add(0, slots, moments)

@@ -96,6 +96,15 @@ class Detector:
             previous = profile
             yield index, profile
 
+    def select(self, machine: str | None = None, section: str | None = None) -> list[Profile]:
+        """The profiles of one machine or section, or all of them."""
+        chosen = list(self.profiles.values())
+        for kind, name in ("machine", machine), ("section", section and section_name(section)):
+            if name is not None:
+                _choose(kind, name, {getattr(profile.unit, kind) for profile in chosen})
+                chosen = [profile for profile in chosen if getattr(profile.unit, kind) == name]
+        return chosen
+
     def profile(
         self, machine: str | None = None, section: str | int | None = None, clip: Clip | None = None
     ) -> Profile:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from asd.detector.fusion import Node
 from asd.detector.networks import StoredNetwork
+from asd.detector.portraits import PORTRAITS, Painter, sitters
 from asd.errors import unknown
 from asd.nn import Outputs
 from asd.progress import track
@@ -31,9 +32,16 @@ class Evidence:
     domains: Tensor
     shares: Tensor
     """For each query, the share of its length that was heard."""
+    taught: Tensor
+    """The groups that the user added as false alarms. They are references, and no sample of normal scores."""
+
+    @property
+    def sampled(self) -> Tensor:
+        """The queries that stand for normal clips of the usual length."""
+        return (self.shares == 1) & ~torch.isin(self.groups, self.taught)
 
     def tensors(self) -> dict[str, Tensor]:
-        flat = {"groups": self.groups, "domains": self.domains, "shares": self.shares}
+        flat = {"groups": self.groups, "domains": self.domains, "shares": self.shares, "taught": self.taught}
         for network, outputs in self.queries.items():
             flat |= {f"query|{network}|{name}": value for name, value in outputs.items()}
         for network, normal in self.references.items():
@@ -52,7 +60,7 @@ class Evidence:
             network: Normal(nested["reference"][network], rows["groups"], rows["domains"], [])
             for network, rows in nested["rows"].items()
         }
-        return cls(references, dict(nested["query"]), flat["groups"], flat["domains"], flat["shares"])
+        return cls(references, dict(nested["query"]), flat["groups"], flat["domains"], flat["shares"], flat["taught"])
 
     def joined(self, other: "Evidence") -> "Evidence":
         ours, theirs = self.tensors(), other.tensors()
@@ -97,9 +105,12 @@ def gather(
             known = [(window, pick(outputs, learns)) for window, outputs in replays[name](network)]
         references[name], queries[name] = normal_of(known), stack(asked)
         network.release()
+    painter, shown = Painter(hearing.recorded_rate, hearing.window), sitters(windows)
+    portraits = map(painter.paint, read_windows(shown, painter.rate))
+    references[PORTRAITS] = normal_of(list(zip(shown, portraits, strict=True)))
     rows = normal_of([(window, {}) for window in held_out for _ in shares(window)])
     heard_shares = torch.tensor([share for window in held_out for share in shares(window)])
-    return Evidence(references, queries, rows.groups, rows.domains, heard_shares)
+    return Evidence(references, queries, rows.groups, rows.domains, heard_shares, torch.zeros(0, dtype=torch.long))
 
 
 def pick(outputs: Outputs, names: Iterable[str]) -> Outputs:

@@ -20,7 +20,7 @@ from asd.files import replacing
 def worst_window(profile: Profile, source: Source) -> Heard:
     """What the networks heard in the window that decides the verdict."""
     heard = (profile.hear(samples) for _, samples in profile.windows(source))
-    return max(heard, key=lambda outputs: float(profile.tree(outputs)))
+    return max(heard, key=profile.score)
 
 
 def top_fusion(profile: Profile) -> Fusion:
@@ -36,6 +36,15 @@ def scores_of(profile: Profile, heard: Heard) -> dict[str, float]:
     return {member.name: float(scores.mean()) for member, scores in pairs}
 
 
+@torch.no_grad()
+def shares_of(profile: Profile, heard: Heard) -> dict[str, float]:
+    """Each member's share in the score: of a soft maximum, or of what pushes a mean upwards."""
+    fusion = top_fusion(profile)
+    terms = fusion.terms(fusion.member_scores(heard))[0]
+    parts = terms.softmax(0) if fusion.method == "soft_max" or terms.max() <= 0 else terms.clamp(min=0)
+    return {member.name: float(part / parts.sum()) for member, part in zip(fusion.members, parts, strict=True)}
+
+
 def member_scores(profile: Profile, source: Source) -> dict[str, float]:
     return scores_of(profile, worst_window(profile, source))
 
@@ -49,7 +58,7 @@ def write_embeddings(
         if isinstance(profile, AsdError):
             raise profile
         heard = worst_window(profile, open_file(clips[index].path))
-        row: dict[str, object] = {"path": str(clips[index].path), "score": float(profile.tree(heard))}
+        row: dict[str, object] = {"path": str(clips[index].path), "score": profile.score(heard)}
         row |= {f"scores/{name}": score for name, score in scores_of(profile, heard).items()}
         for network, outputs in heard.items():
             row |= {

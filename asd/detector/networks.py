@@ -70,6 +70,10 @@ class StoredNetwork:
         if self.weights is not None:
             self._module = None
 
+    def restore(self) -> None:
+        """Put the module back on its device, after an export has taken it to the CPU."""
+        _ready(self.module)
+
     def detach(self) -> None:
         """Hold the weights in memory, so that their file may go."""
         self._module, self.weights = self.module, None

@@ -15,12 +15,20 @@ from asd.detector.calibration import calibrate, can_exclude
 from asd.detector.evidence import Evidence, Replay, gather
 from asd.detector.fusion import Heard, Node
 from asd.detector.networks import StoredNetwork, read_tensors
-from asd.detector.threshold import Threshold, cap_suspects, clips_needed
+from asd.detector.portraits import PORTRAITS, Painter
+from asd.detector.scale import Scale
+from asd.detector.threshold import Threshold, cap, clips_needed
 from asd.detector.verdict import Verdict
 from asd.errors import AsdError
 from asd.recordings import MIN_RECORDINGS, Hearing, Window, is_silent
+from asd.scorers import Normal
 
 log = logging.getLogger(__name__)
+
+SILENT_SCORE = 1e30
+"""The score of a recording that has a silent window: finite, so that every format and metric takes it."""
+
+_SUSPECT_REACH = 5  # a suspect may be healthy, so it still counts as a high score, but cannot blind the detector
 
 
 @dataclass
@@ -45,6 +53,7 @@ class Profile:
     in_sample: bool
     """No clip was kept from the networks' training, so the threshold rests on clips that they have heard."""
     false_alarm_rate: float
+    scale: Scale = field(init=False)
     threshold: Threshold = field(init=False)
 
     @classmethod
@@ -77,14 +86,20 @@ class Profile:
     def loaded_evidence(self) -> Evidence:
         return Evidence.from_tensors(read_tensors(self.evidence)) if isinstance(self.evidence, Path) else self.evidence
 
+    def portraits(self) -> tuple[Painter, Normal]:
+        return Painter(self.hearing.recorded_rate, self.hearing.window), self.loaded_evidence().references[PORTRAITS]
+
     def calibrate(self) -> None:
         """Fit the scorers, the fusion and the threshold to the evidence, and tell the user what limits them."""
         evidence = self.loaded_evidence()
         held_out, suspects = calibrate(self.tree, evidence)
         if not held_out.isfinite().all():
             raise AsdError(f"{self.unit}: the scores of normal clips are not finite; the training diverged")
-        scores, groups, shares = held_out.double().numpy(), evidence.groups.numpy(), evidence.shares.numpy()
-        capped = cap_suspects(scores, np.isin(groups, suspects), shares)
+        groups, shares = evidence.groups.numpy(), evidence.shares.numpy()
+        self.scale = Scale.of(held_out[evidence.sampled.numpy() & ~np.isin(groups, suspects)])
+        scores = self.scale.compress(held_out).double().numpy()
+        capped = cap(scores, np.isin(groups, evidence.taught), shares, 1)
+        capped = cap(capped, np.isin(groups, suspects), shares, _SUSPECT_REACH)
         self.threshold = Threshold.fit(capped, evidence.domains.numpy(), shares, self.false_alarm_rate)
 
         owners = {group: known for known in self.known for group in known.groups}
@@ -122,8 +137,8 @@ class Profile:
         return {name: network.hear(samples) for name, network in self.networks.items()}
 
     @torch.no_grad()
-    def score_window(self, samples: Wave) -> float:
-        return float(self.tree(self.hear(samples)))
+    def score(self, heard: Heard) -> float:
+        return float(self.scale.compress(self.tree(heard)))
 
     def windows(self, source: Source, hearing: Hearing | None = None) -> Iterator[tuple[float, Wave]]:
         """The start and the samples of each window that a recording is judged by."""
@@ -140,7 +155,7 @@ class Profile:
         """A recording is as bad as its worst window. A silent window is anomalous; a silent recording is an error."""
         worst, span, count, silent = -math.inf, (0.0, 0.0), 0, 0
         for start, samples in self.windows(source, hearing):
-            score = math.inf if is_silent(samples) else self.score_window(samples)
+            score = math.inf if is_silent(samples) else self.score(self.hear(samples))
             if math.isnan(score):
                 raise AsdError(f"{source.name}: the score at {start:.1f} s is not a number; are the samples in range?")
             count, silent = count + 1, silent + (score == math.inf)
@@ -159,10 +174,6 @@ class Profile:
     def _verdict(self, score: float, span: tuple[float, float], windows: int) -> Verdict:
         threshold = self.threshold.at((span[1] - span[0]) / self.hearing.window, windows)
         return Verdict(*self.unit, score, threshold, score > threshold, *span)
-
-
-SILENT_SCORE = 1e30
-"""The score of a recording that has a silent window: finite, so that every format and metric takes it."""
 
 
 def known_of(windows: Iterable[Window]) -> list[Known]:

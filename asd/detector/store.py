@@ -15,6 +15,7 @@ from asd.clips import Unit
 from asd.detector.fusion import describe_tree, rebuild_tree
 from asd.detector.networks import StoredNetwork, content_name, read_tensors, serialise
 from asd.detector.profile import Known, Profile
+from asd.detector.scale import Scale
 from asd.detector.threshold import Threshold
 from asd.errors import AsdError
 from asd.files import exclusive, file_digest, replacing, share, write_json
@@ -86,6 +87,7 @@ class _Writer:
             **profile.unit._asdict(),
             "audio": asdict(profile.hearing),
             "false_alarm_rate": profile.false_alarm_rate,
+            "scale": asdict(profile.scale),
             "threshold": asdict(profile.threshold),
             "in_sample": profile.in_sample,
             "networks": {name: self._network(network) for name, network in profile.networks.items()},
@@ -133,7 +135,7 @@ class _Reader:
             stored["in_sample"],
             stored["false_alarm_rate"],
         )
-        profile.threshold = Threshold(**stored["threshold"])
+        profile.scale, profile.threshold = Scale(**stored["scale"]), Threshold(**stored["threshold"])
         return profile
 
     def _network(self, stored: dict[str, Any]) -> StoredNetwork:

@@ -8,9 +8,10 @@ import numpy as np
 
 from asd.errors import AsdError
 
+FULL_SHARE = 0.98  # of a window: from here on a clip has the usual length
 _FEWEST_IN_DOMAIN = 5
 _GUMBEL_SCALE = math.sqrt(6) / math.pi  # per standard deviation; a soft maximum has such a tail
-_TAIL_SHAPE = 0.25  # of a generalised Pareto tail: over hours, rare background events outgrow an exponential one
+TAIL_SHAPE = 0.25  # of a generalised Pareto tail: over hours, rare background events outgrow an exponential one
 
 
 def check_rate(rate: float) -> None:
@@ -40,12 +41,12 @@ def upper_bound(scores: Sequence[float] | np.ndarray, rate: float) -> float:
     return float(max(ordered[-1] + beyond, student))
 
 
-def cap_suspects(scores: np.ndarray, suspect: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """A suspect may be healthy, so it still counts as a high score, but not as so high that nothing passes it."""
+def cap(scores: np.ndarray, chosen: np.ndarray, shares: np.ndarray, reach: float) -> np.ndarray:
+    """Limit the chosen scores to `reach` times as far above the median as the highest other score of their length."""
     capped = scores.copy()
-    for share in np.unique(shares[suspect]):
-        others, rows = scores[~suspect & (shares == share)], suspect & (shares == share)
-        capped[rows] = np.minimum(scores[rows], np.median(others) + 5 * (others.max() - np.median(others)))
+    for share in np.unique(shares[chosen]):
+        others, rows = scores[~chosen & (shares == share)], chosen & (shares == share)
+        capped[rows] = np.minimum(scores[rows], np.median(others) + reach * (others.max() - np.median(others)))
     return capped
 
 
@@ -85,5 +86,5 @@ class Threshold:
 
     def at(self, share: float, windows: int = 1) -> float:
         """For windows of this share of the usual length. Many windows get many chances to pass, so it rises."""
-        single = self.usual if share > 0.98 else float(np.interp(share, self.shares, self.by_share))
-        return single + self.tail_scale * (windows**_TAIL_SHAPE - 1) / _TAIL_SHAPE
+        single = float(np.interp(share, np.minimum(self.shares, FULL_SHARE), self.by_share))
+        return single + self.tail_scale * (windows**TAIL_SHAPE - 1) / TAIL_SHAPE

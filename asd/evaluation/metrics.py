@@ -10,6 +10,16 @@ import numpy as np
 from asd.errors import AsdError
 
 MAX_FPR = 0.1
+FIGURES = {
+    "auc": "AUC",
+    "auc_source": "AUC source",
+    "auc_target": "AUC target",
+    "pauc": "pAUC",
+    "precision": "precision",
+    "recall": "recall",
+    "false_alarm_rate": "false alarms",
+}
+"""The figures that tables show, with their headings."""
 
 
 class Outcome(NamedTuple):

@@ -59,7 +59,8 @@ class LogSTFT(FrontEnd):
         return power_frames(padded[:, 0], self.window, self.hop_length)
 
     def from_power(self, power: Tensor) -> Tensor:
-        features = decibels(power).mT[:, None]
+        rounding = 1e-8 * power.mean(-1, keepdim=True)  # beside a pure tone, float32 holds nothing below this
+        features = decibels(power + rounding).mT[:, None]
         if self.normalise:
             features = features - features.mean((2, 3), keepdim=True)
             features = features * (features.square().mean((2, 3), keepdim=True) + 1e-6).rsqrt()

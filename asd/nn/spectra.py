@@ -9,7 +9,10 @@ from torch.nn import functional
 
 def power_frames(signal: Tensor, window: Tensor, hop: int) -> Tensor:
     """Power spectra of the last dimension: (..., frames, bins), with no padding."""
-    spectrum = torch.view_as_real(torch.fft.rfft(signal.unfold(-1, len(window), hop) * window))
+    frames = signal.unfold(-1, len(window), hop) * window
+    if torch.compiler.is_exporting():  # ONNX Runtime's float32 transform is too coarse beside a pure tone
+        frames = frames.double()
+    spectrum = torch.view_as_real(torch.fft.rfft(frames)).to(signal.dtype)
     real, imaginary = spectrum[..., 0], spectrum[..., 1]
     return torch.addcmul(real * real, imaginary, imaginary)
 

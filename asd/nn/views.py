@@ -120,9 +120,9 @@ def _oddity(envelopes: Tensor) -> Tensor:
     padded = at_least(envelopes, 256)
     moments = torch.cat([padded[..., lag : lag - 11] for lag in (0, 4, 6, 8, 10)], 1).mT  # before, onset and decay
     rise = (padded[..., 4:-7] - padded[..., :-11]).clamp(min=0).square().mean(1, keepdim=True)
-    onsets = (rise * (rise == functional.max_pool1d(rise, 17, 1, 8)))[:, 0].topk(96).indices[..., None]
+    heights, onsets = (rise * (rise == functional.max_pool1d(rise, 17, 1, 8))).mT.topk(96, 1)
     chosen = moments.gather(1, onsets.expand(-1, -1, moments.shape[2]))
     squares = chosen.square().sum(2, keepdim=True) - 2 * chosen @ moments.mT + moments.square().sum(2)[:, None]
     nearby = (onsets - torch.arange(moments.shape[1], device=onsets.device)).abs() < 25
-    oddest = squares.masked_fill(nearby, 1e9).amin(2).topk(4).values
+    oddest = (squares.masked_fill(nearby, 1e9).amin(2) * (heights[..., 0] > 0)).topk(4).values
     return decibels(oddest[:, [0, 0, 1, 3]].clamp(min=0) / moments.shape[2], 0.01)

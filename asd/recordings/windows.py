@@ -78,24 +78,27 @@ def cut_windows(
 ) -> dict[Unit, list[Window]]:
     """The windows of each machine and section, without copies. File names and order play no part."""
     by_unit = defaultdict(list)
-    for recording in sorted(recordings, key=lambda recording: recording.digest):
+    for recording in recordings:
         by_unit[recording.clip.unit].append(recording)
     units, problems = {}, []
     for unit, members in sorted(by_unit.items()):
-        distinct = defaultdict(list)
-        for member, original in zip(members, originals(members), strict=True):
-            distinct[members[original]].append(member.digest)
+        distinct = _without_copies(members)
         hearing = Hearing(channel, min(member.rate for member in distinct), _window_length(unit, [*distinct], seconds))
         problems += [
             f"{member.clip.path}: too short: {member.seconds:.1f} s beside windows of {hearing.window:.1f} s"
             for member in distinct
             if member.seconds < hearing.min_seconds
         ]
-        units[unit] = _cut(distinct, hearing)
+        units[unit] = _cut(distinct, hearing, in_blocks=len(distinct) < MIN_RECORDINGS)
         if len(units[unit]) < MIN_RECORDINGS:
             raise AsdError(f"{unit}: too little sound once digital silence is left out; record more")
     refuse(problems)
     return units
+
+
+def cut_like(recordings: Sequence[Recording], hearing: Hearing, first_group: int) -> list[Window]:
+    """More windows for a unit that has been cut before."""
+    return _cut(_without_copies(recordings), hearing, in_blocks=False, group=first_group)
 
 
 def hold_out(windows: Sequence[Window], share: float) -> list[Window]:
@@ -115,6 +118,14 @@ def hold_out(windows: Sequence[Window], share: float) -> list[Window]:
     return [window for window in windows if not held & {window.group - 1, window.group, window.group + 1}]
 
 
+def _without_copies(recordings: Sequence[Recording]) -> dict[Recording, list[str]]:
+    """Each different sound, with the hashes of all its files."""
+    ordered, distinct = sorted(recordings, key=lambda recording: recording.digest), defaultdict(list)
+    for recording, original in zip(ordered, originals(ordered), strict=True):
+        distinct[ordered[original]].append(recording.digest)
+    return distinct
+
+
 def _window_length(unit: Unit, recordings: Sequence[Recording], asked: float | None) -> float:
     usual = median(recording.seconds for recording in recordings)
     seconds = asked or (usual if usual <= _LONGEST_CLIP else _WINDOW)
@@ -129,13 +140,13 @@ def _window_length(unit: Unit, recordings: Sequence[Recording], asked: float | N
     return min(seconds, total / _FEWEST_BLOCKS)
 
 
-def _cut(recordings: Mapping[Recording, list[str]], hearing: Hearing) -> list[Window]:
-    windows, group = [], 0
+def _cut(recordings: Mapping[Recording, list[str]], hearing: Hearing, in_blocks: bool, group: int = 0) -> list[Window]:
+    windows = []
     for recording, digests in recordings.items():
         whole = recording.seconds <= WHOLE * hearing.window
         seconds = recording.seconds if whole else hearing.window
         count = 1 if whole else math.ceil(recording.seconds / seconds - 0.01)
-        blocks = 1 if len(recordings) >= MIN_RECORDINGS else min(count, _MOST_BLOCKS)
+        blocks = min(count, _MOST_BLOCKS) if in_blocks else 1
         silent = set(recording.silent_seconds)
         for index in range(count):
             start = index * (recording.seconds - seconds) / max(count - 1, 1)

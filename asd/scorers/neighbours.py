@@ -107,8 +107,12 @@ class Neighbours(Scorer):
         return (squares / self.references.shape[2] if self.metric == "rms" else squares).sqrt() + self.floor
 
     def _score(self, queries: Tensor) -> Tensor:
-        distances = self._distance(self._squares(queries)) * self.scales[:, None]
-        nearest = distances.topk(min(self.k, distances.shape[2]), largest=False).values
+        """The matrix product finds the neighbours; subtraction then measures them, without its rounding error."""
+        rough = self._distance(self._squares(queries)) * self.scales[:, None]
+        found = rough.topk(min(self.k, rough.shape[2]), largest=False).indices
+        band = torch.arange(len(found), device=found.device)[:, None, None]
+        squares = (queries[:, :, None] - self.references[band, found]).square().sum(3)
+        nearest = self._distance(squares) * self.scales[band, found]
         return nearest.mean(2) if self.reduce == "mean" else nearest[..., -1]
 
     def _spacing(self, groups: Tensor) -> Tensor:

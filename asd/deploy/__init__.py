@@ -1,0 +1,1 @@
+"""A detector at work: ONNX export, live monitoring and the server."""

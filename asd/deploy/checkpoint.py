@@ -1,0 +1,67 @@
+"""A fit's bare network, without scorer or threshold, as ONNX or as safetensors with its config."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from asd.detector.networks import StoredNetwork, serialise
+from asd.errors import AsdError
+from asd.files import replacing, write_json
+from asd.recordings.survey import MIN_SECONDS
+
+_TOLERANCE = 1e-3  # of an output's largest value
+_SECONDS = 4
+
+
+class _Outputs(nn.Module):
+    def __init__(self, network: nn.Module, names: list[str]) -> None:
+        super().__init__()
+        self.network, self.names = network, names
+
+    def forward(self, window: Tensor) -> tuple[Tensor, ...]:
+        outputs = self.network(window)
+        return tuple(outputs[name][0] for name in self.names)
+
+
+def export_safetensors(network: StoredNetwork, out: Path) -> Path:
+    """Returns the config's path. `asd.parts.rebuild` makes the network from it."""
+    with replacing(out) as temporary:
+        temporary.write_bytes(serialise(network.module.state_dict()))
+    write_json(out.with_suffix(".json"), network.description)
+    return out.with_suffix(".json")
+
+
+def export_onnx(network: StoredNetwork, out: Path) -> None:
+    """From `waveform` to `embedding`, and to `logits` and `error` where the network has them."""
+    from asd.deploy import graphs
+    from asd.deploy.export import probe_signals, write_checked
+
+    rate = network.module.sample_rate
+    shortest, usual = round(MIN_SECONDS * rate), _SECONDS * rate
+    probes = [(name, samples, network.hear(samples)) for name, samples in probe_signals(rate, usual, shortest)]
+    shapes = {name: probes[0][2][name].shape[1:] for name in ("embedding", "logits", "error") if name in probes[0][2]}
+    inner = graphs.trace(_Outputs(network.module, list(shapes)).cpu(), list(shapes), shortest, usual)
+    outputs = ", ".join(f"float[{', '.join(['batch', *map(str, shape)])}] {name}" for name, shape in shapes.items())
+    model = graphs.over_windows(
+        inner, None, outputs, "\n".join(f"{name} = Identity(all_{name})" for name in shapes), {}
+    )
+
+    def check(session: Any) -> float:
+        worst = 0.0
+        for probe, samples, expected in probes:
+            for name, value in zip(shapes, session.run(None, {"waveform": samples[None]}), strict=True):
+                off = float(
+                    np.abs(value - expected[name].numpy()).max() / torch.clamp(expected[name].abs().max(), min=1)
+                )
+                if not off <= _TOLERANCE:
+                    raise AsdError(f"{out}: not written: on {probe} its {name} is off by {off:.2g} of its size")
+                worst = max(worst, off)
+        return worst
+
+    write_checked(
+        model, out, {"sample_rate": rate, "classes": json.dumps(network.description["init_args"]["classes"])}, check
+    )

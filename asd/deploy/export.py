@@ -1,0 +1,148 @@
+"""A detector as one ONNX file from waveform to verdict, checked against the detector itself."""
+
+import tempfile
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import torch
+from torch import Tensor, nn
+
+import asd
+from asd.audio import Wave, cut, open_array, open_file
+from asd.deploy import graphs
+from asd.detector.profile import SILENT_SCORE, Profile
+from asd.detector.threshold import FULL_SHARE, TAIL_SHAPE
+from asd.errors import AsdError
+from asd.files import replacing
+from asd.recordings.survey import SILENCE
+
+TOLERANCE = 1e-3
+"""How far an exported score may be from the detector's, in deviations of the normal scores."""
+
+_LONGEST_PROBE = 5  # windows
+
+_VERDICT = """
+    batch_list = Unsqueeze(batch, axis0)
+    count_list = Unsqueeze(count, axis0)
+    grid = Concat <axis = 0> (batch_list, count_list)
+    by_window = Reshape(all_score, grid)
+    score = ReduceMax <keepdims = 0> (by_window, axis1)
+
+    seconds = Cast <to = 1> (length)
+    passed = Sub(seconds, knots)
+    positive = Relu(passed)
+    bounded = Min(positive, spans)
+    steps = Mul(bounded, slopes)
+    change = ReduceSum <keepdims = 0> (steps)
+    single = Add(shortest_threshold, change)
+    chances = Cast <to = 1> (count)
+    grown = Pow(chances, tail_shape)
+    growth = Sub(grown, unity)
+    raised = Mul(growth, tail_factor)
+    threshold = Add(single, raised)
+    anomalous = Greater(score, threshold)
+"""
+
+
+class _WindowScore(nn.Module):
+    def __init__(self, profile: Profile) -> None:
+        super().__init__()
+        self.names, self.tree, self.scale = list(profile.networks), profile.tree, profile.scale
+        self.networks = nn.ModuleList(network.module for network in profile.networks.values())
+
+    def forward(self, window: Tensor) -> Tensor:
+        heard = {name: network(window) for name, network in zip(self.names, self.networks, strict=True)}
+        score = self.scale.compress(self.tree(heard)[:, 0])
+        audible = (window.amax(1) - window.amin(1) >= SILENCE) & (window.sum(1) * 0 == 0) & (score == score)
+        return torch.where(audible, score, SILENT_SCORE)  # silence and NaN samples are never normal
+
+
+def export(profile: Profile, out: Path, clips: Sequence[Path] = ()) -> float:
+    """Write the model if it agrees with the detector. Returns the largest difference, in deviations."""
+    rate, threshold = profile.sample_rate, profile.threshold
+    window, shortest = round(profile.hearing.window * rate), round(profile.hearing.min_seconds * rate)
+    knots = np.minimum(threshold.shares, FULL_SHARE) * window
+    constants = {
+        "knots": knots[:-1],
+        "spans": np.diff(knots),
+        "slopes": np.diff(threshold.by_share) / np.diff(knots),
+        "shortest_threshold": threshold.by_share[0],
+        "tail_shape": TAIL_SHAPE,
+        "tail_factor": threshold.tail_scale / TAIL_SHAPE,
+        "unity": 1,
+    }
+    try:
+        inner = graphs.trace(_WindowScore(profile).cpu(), ["score"], shortest, window)
+    finally:
+        for network in profile.networks.values():
+            network.restore()
+    floats = {name: np.array(value, np.float32) for name, value in constants.items()}
+    model = graphs.over_windows(inner, window, "float[batch] score, bool[batch] anomalous", _VERDICT, floats)
+    metadata = {
+        **profile.unit._asdict(),
+        "sample_rate": rate,
+        "channel": profile.hearing.channel,
+        "window_seconds": profile.hearing.window,
+        "min_seconds": profile.hearing.min_seconds,
+        "threshold": threshold.usual,
+        "false_alarm_rate": profile.false_alarm_rate,
+    }
+
+    def difference(session: onnxruntime.InferenceSession, name: str, samples: Wave) -> float:
+        expected = profile.judge(open_array(samples, rate))
+        (score,), (anomalous,) = session.run(None, {"waveform": samples[None]})
+        off = abs(float(score) - expected.score) / profile.scale.spread if expected.score < SILENT_SCORE else 0.0
+        if not off <= TOLERANCE or anomalous != expected.anomalous:
+            raise AsdError(f"{out}: not written: on {name} it scores {score:.7g}, the detector {expected.score:.7g}")
+        return off
+
+    real = [(str(path), _opening(profile, path, _LONGEST_PROBE * window)) for path in clips]
+    painter, portraits = profile.portraits()
+    imitation = open_array(painter.imitate(portraits.outputs), painter.rate)
+    probes = [
+        *real,
+        ("an imitation of a normal clip", np.concatenate([*imitation.blocks(rate=rate)])),
+        *probe_signals(rate, window, shortest),
+    ]
+    return write_checked(model, out, metadata, lambda session: max(difference(session, *probe) for probe in probes))
+
+
+def probe_signals(rate: int, window: int, shortest: int) -> Iterator[tuple[str, Wave]]:
+    rng = np.random.default_rng(0)
+    yield "a pure tone", (0.1 * np.sin(2 * np.pi * 0.0277 * np.arange(window))).astype(np.float32)
+    yield "near-silence", rng.normal(0, SILENCE, window).astype(np.float32)
+    for length in shortest, window * 7 // 10, window * 13 // 10, window * 22 // 10:
+        yield f"{length / rate:.1f} s of noise", rng.normal(0, 0.02, length).astype(np.float32)
+
+
+def write_checked(
+    model: onnx.ModelProto,
+    out: Path,
+    metadata: Mapping[str, object],
+    check: Callable[[onnxruntime.InferenceSession], float],
+) -> float:
+    """Weights beside the model get a new name each time, so that the earlier pair stays whole until it is replaced."""
+    out.absolute().parent.mkdir(parents=True, exist_ok=True)
+    weights = f"{out.name}.{uuid.uuid4().hex[:8]}.weights"
+    with tempfile.TemporaryDirectory(dir=out.absolute().parent, prefix=f".{out.name}.") as scratch:
+        graphs.save(model, Path(scratch, "model.onnx"), {**metadata, "asd_version": asd.__version__}, weights)
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 3
+        result = check(onnxruntime.InferenceSession(Path(scratch, "model.onnx"), options, ["CPUExecutionProvider"]))
+        earlier = [path for path in out.absolute().parent.glob("*.????????.weights") if path.name[:-17] == out.name]
+        if Path(scratch, weights).exists():
+            Path(scratch, weights).replace(out.with_name(weights))
+        with replacing(out) as temporary:
+            Path(scratch, "model.onnx").replace(temporary)
+    for path in earlier:
+        path.unlink()
+    return result
+
+
+def _opening(profile: Profile, path: Path, length: int) -> Wave:
+    return next(cut(profile.hearing.blocks(open_file(path), profile.sample_rate), [(0, length)]))

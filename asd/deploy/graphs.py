@@ -1,0 +1,119 @@
+"""ONNX graphs: a module that hears one window, and the loop around it that takes any batch of any length."""
+
+import contextlib
+import io
+import logging
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from onnx import numpy_helper
+from torch import nn
+
+from asd.audio import WHOLE
+from asd.errors import AsdError
+
+_OPSET = 20
+_LARGEST_FILE = 2**31 - 2**27  # protobuf's limit, less room for the graph
+
+_LOOP = """
+<ir_version: 10, opset_import: ["" : {opset}]>
+asd (float[batch, samples] waveform) => ({outputs}) {{
+    shape = Shape(waveform)
+    batch = Gather(shape, zero)
+    samples = Gather(shape, one)
+    beyond = Sub(samples, whole)
+    is_long = Greater(beyond, zero)
+    rounded_up = Add(beyond, hop_less_one)
+    hops = Div(rounded_up, hop)
+    many = Add(hops, two)
+    count = Where(is_long, many, one)
+    length = Where(is_long, window, samples)
+    last_start = Sub(samples, length)
+    last = Sub(count, one)
+    total = Mul(batch, count)
+    {results} = Loop(total, "") <body = each (int64 number, bool going) => (bool still_going, {result_types}) {{
+        still_going = Identity(going)
+        row = Div(number, count)
+        place = Mod(number, count)
+        is_last = Equal(place, last)
+        regular_start = Mul(place, hop)
+        start = Where(is_last, last_start, regular_start)
+        row_list = Unsqueeze(row, axis0)
+        start_list = Unsqueeze(start, axis0)
+        length_list = Unsqueeze(length, axis0)
+        starts = Concat <axis = 0> (row_list, start_list)
+        sizes = Concat <axis = 0> (axis1, length_list)
+        ends = Add(starts, sizes)
+        inner_window = Slice(waveform, starts, ends)
+    }}>
+    {after}
+}}
+"""
+
+
+def trace(module: nn.Module, outputs: Sequence[str], shortest: int, usual: int) -> onnx.ModelProto:
+    """A graph from `window` (1 by samples) to the outputs, with every name prefixed `inner_`."""
+    example = 0.02 * torch.randn(1, usual, generator=torch.Generator().manual_seed(0))
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()), torch.no_grad():
+            program = torch.onnx.export(
+                module.eval(),
+                (example,),
+                input_names=["window"],
+                output_names=list(outputs),
+                dynamic_shapes=({1: torch.export.Dim.DYNAMIC(min=shortest)},),
+                opset_version=_OPSET,
+                dynamo=True,
+                optimize=False,  # the optimiser takes the tiny floors under our logarithms for zero, and drops them
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).strip().splitlines()[0]
+        raise AsdError(f"a part of this network does not export to ONNX for every clip length: {cause}") from None
+    assert program is not None
+    return onnx.compose.add_prefix(program.model_proto, "inner_", inplace=True)
+
+
+def over_windows(
+    inner: onnx.ModelProto, window: int | None, outputs: str, after: str, constants: Mapping[str, np.ndarray]
+) -> onnx.ModelProto:
+    """Run `inner` on the windows that `asd.audio.slide` cuts, or without `window` on whole clips.
+
+    `after` is ONNX text. It finds each inner output stacked as `all_NAME`, and `batch`, `count` and `length`.
+    """
+    names = [output.name for output in inner.graph.output]
+    text = _LOOP.format(
+        opset=_OPSET,
+        outputs=outputs,
+        results=", ".join(name.replace("inner_", "all_", 1) for name in names),
+        result_types=", ".join(f"float[] {name}" for name in names),
+        after=after,
+    )
+    model = onnx.parser.parse_model(text)
+    body = next(node for node in model.graph.node if node.op_type == "Loop").attribute[0].g
+    body.node.extend(inner.graph.node)
+    body.initializer.extend(inner.graph.initializer)
+    model.functions.extend(inner.functions)
+    window = window or 2**60
+    sizes = {"window": window, "whole": int(WHOLE * window), "hop": window // 2, "hop_less_one": window // 2 - 1}
+    integers = {"zero": 0, "one": 1, "two": 2, "axis0": [0], "axis1": [1], **sizes}
+    arrays = {name: np.array(value, np.int64) for name, value in integers.items()} | dict(constants)
+    used = {name for node in (*model.graph.node, *body.node) for name in node.input}
+    model.graph.initializer.extend(numpy_helper.from_array(a, name) for name, a in arrays.items() if name in used)
+    for node in body.node:  # the exporter notes source paths of this machine
+        del node.metadata_props[:]
+    return model
+
+
+def save(model: onnx.ModelProto, path: Path, metadata: Mapping[str, object], weights_name: str) -> None:
+    """One file, or past ONNX's size limit the weights in `weights_name` beside it."""
+    model.producer_name = "asd"
+    onnx.helper.set_model_props(model, {key: str(value) for key, value in metadata.items()})
+    body = next(node for node in model.graph.node if node.op_type == "Loop").attribute[0].g
+    large = sum(len(tensor.raw_data) for tensor in body.initializer) > _LARGEST_FILE
+    onnx.save_model(model, path, save_as_external_data=large, location=weights_name)

@@ -1,0 +1,122 @@
+"""Judging live audio window by window, and deciding when that is an alarm."""
+
+import time
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+from functools import cache
+from typing import Any
+
+from asd.audio import Source, Wave, cut, open_array, open_file
+from asd.clips import Clip, Unit
+from asd.detector import Detector
+from asd.detector.portraits import level_of
+from asd.detector.profile import Profile
+from asd.errors import AsdError
+from asd.recordings import is_silent
+
+Event = dict[str, Any]
+
+STOPPED_DB, DEAD_DB = 5, 30
+"""How far below the quietest normal window the level falls when the machine stops, and when the microphone dies."""
+
+
+class Monitor:
+    """An alarm is `needed` windows of the last `among` that are not normal. Windows do not overlap."""
+
+    def __init__(
+        self,
+        detector: Detector,
+        machine: str | None = None,
+        section: str | None = None,
+        needed: int = 3,
+        among: int = 5,
+    ) -> None:
+        if needed > among:
+            raise AsdError(f"an alarm cannot need {needed} windows of the last {among}")
+        self.detector, self.machine, self.section, self.needed = detector, machine, section, needed
+        self.recent: dict[Unit | None, deque[bool]] = defaultdict(lambda: deque(maxlen=among))
+        self.quietest = cache(lambda unit: float(detector.profiles[unit].portraits()[1].outputs["level"].min()))
+
+    def files(self, clips: Iterable[Clip | None], timeout: float) -> Iterator[Event]:
+        """A file's time is taken to end when it was last written."""
+        last_heard = time.monotonic()
+        for clip in clips:
+            if clip:
+                yield from self._file(clip)
+                last_heard = time.monotonic()
+            elif time.monotonic() - last_heard > timeout:
+                yield _no_data()
+                last_heard = time.monotonic()
+
+    def stream(self, blocks: Iterable[Wave | None], rate: int) -> Iterator[Event]:
+        """Blocks of one window each, as frames by channels."""
+        profile, start = self.detector.profile(self.machine, self.section), 0.0
+        for block in blocks:
+            if block is None:
+                yield _no_data()
+                continue
+            seconds = len(block) / rate
+            if seconds >= profile.hearing.min_seconds:
+                place: Event = {"time": _stamp(datetime.now() - timedelta(seconds=seconds)), "source": "-"}
+                place |= {"start": round(start, 3), "end": round(start + seconds, 3)}
+                yield place | self._guarded(profile, block, rate)
+            start += seconds
+
+    def _guarded(self, profile: Profile, block: Wave, rate: int) -> Event:
+        try:
+            (samples,) = cut(profile.hearing.blocks(open_array(block, rate), profile.sample_rate), [(0, 2**40)])
+        except AsdError as error:
+            return self._error(profile.unit, error)
+        return self._window(profile, samples)
+
+    def _file(self, clip: Clip) -> Iterator[Event]:
+        unit = None
+        try:
+            profile, source = self.detector.profile(self.machine, self.section, clip), open_file(clip.path)
+            unit, rate, seconds = profile.unit, profile.sample_rate, source.frames / source.rate
+            began = datetime.fromtimestamp(clip.path.stat().st_mtime) - timedelta(seconds=seconds)
+            for start, samples in _windows(profile, source):
+                place: Event = {"time": _stamp(began + timedelta(seconds=start)), "source": str(clip.path)}
+                place |= {"start": round(start, 3), "end": round(start + len(samples) / rate, 3)}
+                yield place | self._window(profile, samples)
+        except (AsdError, OSError) as error:
+            yield {"time": _stamp(datetime.now()), "source": str(clip.path), **self._error(unit, error)}
+
+    def _window(self, profile: Profile, samples: Wave) -> Event:
+        drop = self.quietest(profile.unit) - level_of(samples)
+        figures = {}
+        if is_silent(samples) or drop > DEAD_DB:
+            status = "dead microphone"
+        else:
+            score = profile.score(profile.hear(samples))
+            threshold = profile.threshold.at(len(samples) / profile.sample_rate / profile.hearing.window)
+            status = "stopped" if drop > STOPPED_DB else "normal" if score <= threshold else "anomalous"
+            figures = {"score": score, "threshold": threshold}
+        return {**profile.unit._asdict(), **figures, **self._count(profile.unit, status)}
+
+    def _error(self, unit: Unit | None, error: Exception) -> Event:
+        return {**self._count(unit, "error"), "error": str(error)}
+
+    def _count(self, unit: Unit | None, status: str) -> Event:
+        self.recent[unit].append(status != "normal")
+        return {"status": status, "alarm": sum(self.recent[unit]) >= self.needed}
+
+
+def _windows(profile: Profile, source: Source) -> Iterator[tuple[float, Wave]]:
+    """Every other one of the half-overlapping windows, and the last, which ends with the recording."""
+    skipped = None
+    for number, window in enumerate(profile.windows(source)):
+        skipped = window if number % 2 else None
+        if skipped is None:
+            yield window
+    if skipped:
+        yield skipped
+
+
+def _no_data() -> Event:
+    return {"time": _stamp(datetime.now()), "status": "no data", "alarm": True}
+
+
+def _stamp(moment: datetime) -> str:
+    return moment.astimezone().isoformat(timespec="milliseconds")

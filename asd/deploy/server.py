@@ -1,0 +1,145 @@
+"""The HTTP server."""
+
+import base64
+import ipaddress
+import secrets
+import shutil
+import tempfile
+import threading
+from dataclasses import asdict
+from pathlib import Path, PurePosixPath
+
+from fastapi import FastAPI, HTTPException, Request, UploadFile
+from fastapi.responses import HTMLResponse, JSONResponse
+from pydantic import BaseModel
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+import asd
+from asd.audio import SUFFIXES, open_file
+from asd.detector import Detector
+from asd.errors import AsdError
+from asd.report.explanation import explain
+from asd.report.pages import render
+from asd.report.pictures import draw, png
+
+MAX_SECONDS = 3600
+"""Of an upload, since a small compressed file can hold hours."""
+
+
+class Result(BaseModel):
+    machine: str
+    section: str
+    score: float
+    threshold: float
+    anomalous: bool
+    start: float
+    end: float
+    picture: str | None = None
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+class _Guard:
+    """Refuses a request before its body is read: a wrong token, a foreign host name, or too many bytes."""
+
+    def __init__(self, app: ASGIApp, token: str | None, max_bytes: int) -> None:
+        self.app, self.token, self.max_bytes = app, token, max_bytes
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        if refusal := self._refusal(scope):
+            return await JSONResponse({"detail": refusal.detail}, refusal.status_code)(scope, receive, send)
+        received = 0
+
+        async def counted() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received > self.max_bytes:
+                raise self._too_large()
+            return message
+
+        await self.app(scope, counted, send)
+
+    def _refusal(self, scope: Scope) -> HTTPException | None:
+        headers = Headers(scope=scope)
+        if not self.token and not is_loopback(Request(scope).url.hostname or ""):  # a web page that rebinds its name
+            return HTTPException(403, "without a token, this server answers only to a loopback address")
+        given = headers.get("authorization", "").encode()
+        if (
+            self.token
+            and scope["method"] != "GET"
+            and not secrets.compare_digest(given, f"Bearer {self.token}".encode())
+        ):
+            return HTTPException(401, "send the header 'Authorization: Bearer TOKEN'")
+        return self._too_large() if int(headers.get("content-length", 0)) > self.max_bytes else None
+
+    def _too_large(self) -> HTTPException:
+        return HTTPException(413, f"the upload is larger than the limit of {self.max_bytes / 1e6:g} MB")
+
+
+def create_app(
+    detector: Detector,
+    machine: str | None = None,
+    section: str | None = None,
+    token: str | None = None,
+    max_bytes: int = 100_000_000,
+) -> FastAPI:
+    """`machine` and `section` are for requests that name none."""
+    app = FastAPI(title="asd", version=asd.__version__, docs_url=None, redoc_url=None)  # those load outside scripts
+    app.add_middleware(_Guard, token=token, max_bytes=max_bytes)
+    units, defaults = [profile.unit for profile in detector.select(machine, section)], (machine, section)
+    one_at_a_time = threading.Lock()
+
+    @app.post("/score", response_model_exclude_none=True)
+    def score(
+        file: UploadFile, machine: str | None = None, section: str | None = None, picture: bool = False
+    ) -> Result:
+        """Judge the recording in the form field `file`. With `picture`, the explanation comes as a base64 PNG.
+
+        Status 422 is audio that cannot be judged, 413 too large an upload, and 401 a missing token.
+        """
+        suffix = PurePosixPath(file.filename or "").suffix.lower()
+        with tempfile.TemporaryDirectory() as scratch, one_at_a_time:
+            path = Path(scratch, "upload" + (suffix if suffix in SUFFIXES else ""))
+            with path.open("wb") as copy:
+                shutil.copyfileobj(file.file, copy)
+            try:
+                profile, source = detector.profile(machine or defaults[0], section or defaults[1]), open_file(path)
+                if source.frames > MAX_SECONDS * source.rate:
+                    raise AsdError(f"{path}: longer than the server's limit of {MAX_SECONDS} s")
+                if not picture:
+                    return Result(**asdict(profile.judge(source)))
+                explanation = explain(profile, source)
+            except AsdError as error:
+                raise HTTPException(422, str(error).replace(str(path), file.filename or "upload")) from None
+            drawing = png(draw(explanation, file.filename or "upload"))
+        return Result(**asdict(explanation.verdict), picture=base64.b64encode(drawing).decode())
+
+    @app.get("/health")
+    def health() -> dict[str, str]:
+        """Answers once the detector is loaded."""
+        return {"status": "ok"}
+
+    @app.get("/", response_class=HTMLResponse, include_in_schema=False)
+    def page() -> str:
+        return render("drop.html", units=units, needs_token=bool(token))
+
+    @app.get("/docs", response_class=HTMLResponse, include_in_schema=False)
+    def docs() -> str:
+        return render("api.html", api=app.openapi())
+
+    return app
+
+
+def serve(app: FastAPI, host: str, port: int) -> None:
+    import uvicorn
+
+    uvicorn.run(app, host=host, port=port)

@@ -1,0 +1,128 @@
+"""Where a recording differs from the normal sound that is most like it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from asd.audio import Source, cut
+from asd.detector import Verdict
+from asd.detector.inspection import shares_of
+from asd.detector.portraits import HOP_SECONDS, level_of, unpack
+from asd.detector.profile import Profile
+
+_COMPARED = 8  # nearest normal portraits
+_LOUDER_DB, _STEADY_DB = 3.0, 1.5
+_MOST_REGIONS = 6
+
+
+@dataclass(frozen=True)
+class Region:
+    """Seconds in the recording, hertz, and how much louder than normal it is there."""
+
+    start: float
+    end: float
+    low: float
+    high: float
+    decibels: float
+
+
+@dataclass(frozen=True)
+class Explanation:
+    verdict: Verdict
+    levels: np.ndarray
+    """The worst window: bins by frames, in dB."""
+    normal_levels: np.ndarray
+    normal_name: str
+    frequencies: np.ndarray
+    level_change: float
+    regions: list[Region]
+    """The strongest first. They come from the two spectrograms, whichever recipe gave the score."""
+    shares: dict[str, float]
+
+
+def explain(profile: Profile, source: Source) -> Explanation:
+    verdict, (painter, portraits) = profile.judge(source), profile.portraits()
+    samples, as_scored = (
+        next(
+            cut(
+                profile.hearing.blocks(source, rate),
+                [(round(verdict.start * rate), round((verdict.end - verdict.start) * rate))],
+            )
+        )
+        for rate in (painter.rate, profile.sample_rate)
+    )
+    levels, normals = painter.levels(samples).numpy(), [unpack(picture) for picture in portraits.outputs["picture"]]
+    differences = _spectrum(levels) - np.array([_spectrum(normal) for normal in normals])
+    gains = np.median(differences, axis=1)
+    order = np.argsort(np.abs(differences - gains[:, None]).mean(1))[:_COMPARED]
+    nearest = [normals[index] + gains[index] for index in order]
+
+    boxes = list(_louder_patches(levels, nearest))
+    boxes += [box for box in _steady_bands(levels, nearest) if not any(_overlap(box[0], other[0]) for other in boxes)]
+    boxes += _pause(levels, nearest)
+    boxes.sort(key=lambda box: -abs(box[2]) * np.sqrt((box[0].stop - box[0].start) * (box[1].stop - box[1].start)))
+    edges = np.interp(np.arange(len(levels) + 1) - 0.5, np.arange(len(levels)), painter.frequencies)
+    regions = [
+        Region(
+            verdict.start + frames.start * HOP_SECONDS,
+            min(verdict.start + (frames.stop + 1) * HOP_SECONDS, verdict.end),
+            float(edges[bins.start]),
+            float(edges[bins.stop]),
+            change,
+        )
+        for bins, frames, change in boxes[:_MOST_REGIONS]
+    ]
+    name = next(known.name for known in profile.known if int(portraits.groups[order[0]]) in known.groups)
+    level_change = level_of(samples) - float(portraits.outputs["level"][order[0]])
+    shares = shares_of(profile, profile.hear(as_scored))
+    return Explanation(verdict, levels, nearest[0], name, painter.frequencies, level_change, regions, shares)
+
+
+Box = tuple[slice, slice, float]
+"""Bins, frames, and the change in dB."""
+
+
+def _spectrum(levels: np.ndarray) -> np.ndarray:
+    return 10 * np.log10(np.mean(10 ** (levels / 10), 1))
+
+
+def _smooth(levels: np.ndarray) -> np.ndarray:
+    return 10 * np.log10(ndimage.uniform_filter(10 ** (levels.astype(float) / 10), (3, 2)).clip(1e-9))
+
+
+def _louder_patches(levels: np.ndarray, normals: list[np.ndarray]) -> Iterator[Box]:
+    """Where a band is louder than it ever gets in the nearest normal clips."""
+    excess = _smooth(levels) - np.max([_smooth(normal).max(1) for normal in normals], 0)[:, None]
+    patches, _ = ndimage.label(ndimage.maximum_filter(excess > 0, (5, 9)))
+    for bins, frames in ndimage.find_objects(patches * (excess > 0)):
+        if (peak := float(excess[bins, frames].max())) > _LOUDER_DB:
+            yield bins, frames, peak
+
+
+def _steady_bands(levels: np.ndarray, normals: list[np.ndarray]) -> Iterator[Box]:
+    """Bands whose mean level lies outside that of the nearest normal clips."""
+    spectra = np.array([_spectrum(normal) for normal in normals])
+    change = _spectrum(levels) - np.clip(_spectrum(levels), spectra.min(0), spectra.max(0))
+    for sign in 1, -1:
+        for (bins,) in ndimage.find_objects(ndimage.label(sign * change > _STEADY_DB)[0]):
+            yield bins, slice(0, levels.shape[1]), float(sign * np.abs(change[bins]).max())
+
+
+def _pause(levels: np.ndarray, normals: list[np.ndarray]) -> list[Box]:
+    """For a machine that strikes: a longer pause than the nearest normal clips have."""
+    usual, strike = np.quantile(normals[0].mean(0), [0.3, 0.97])
+
+    def longest(picture: np.ndarray) -> slice:
+        pauses = ndimage.find_objects(ndimage.label(picture.mean(0) < (usual + strike) / 2)[0])
+        return max((frames for (frames,) in pauses), key=lambda frames: frames.stop - frames.start, default=slice(0, 0))
+
+    own, *others = (longest(picture) for picture in [levels, *normals])
+    if strike - usual < 6 or own.stop - own.start <= 1.2 * max(other.stop - other.start for other in others):
+        return []
+    return [(slice(0, len(levels)), own, float(usual - strike))]
+
+
+def _overlap(one: slice, other: slice) -> bool:
+    return one.start < other.stop and other.start < one.stop
