@@ -45,6 +45,16 @@ def test_density_divides_by_the_neighbours_own_spacing():
     np.testing.assert_allclose(distances(scorers.Neighbours(density=0.5)), expected, rtol=1e-4)
 
 
+def test_a_search_in_blocks_that_bars_related_clips(monkeypatch):
+    monkeypatch.setattr(scorers.neighbours, "_BLOCK", 100)
+    scorer, groups = scorers.Neighbours(bands=2), 2 * torch.arange(30)
+    distances(scorer)
+    expected = [np.sort(cdist(part, part))[:, 1] for part in np.split(NORMAL, 2, 1)]
+    np.testing.assert_allclose(
+        scorer.apart({"embedding": torch.tensor(NORMAL).float()}, groups, groups).T, expected, rtol=1e-4
+    )
+
+
 def test_whitening_is_a_shrunk_mahalanobis_metric():
     covariance = np.cov(NORMAL.T, bias=True)
     inverse = np.linalg.inv(2 * covariance / np.diag(covariance).mean() + np.eye(8))

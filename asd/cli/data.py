@@ -32,17 +32,15 @@ def register(commands: shared.Commands) -> None:
 def inspect(options: Namespace) -> int:
     """Show what a data set holds, and which files are bad."""
     from asd.clips import read_clips
-    from asd.progress import track
-    from asd.recordings import examine
+    from asd.recordings.survey import examine_all
 
     clips = read_clips(options.data, options.machine)
     audio, problems = defaultdict(list), []
-    for clip in track(clips, "Checking"):
-        try:
-            recording = examine(clip, options.channel)
-            audio[clip.unit].append((recording.rate, recording.channels, recording.seconds))
-        except AsdError as error:
-            problems.append(error)
+    for found in examine_all(clips, options.channel):
+        if isinstance(found, AsdError):
+            problems.append(found)
+        else:
+            audio[found.clip.unit].append((found.rate, found.channels, found.seconds))
 
     kinds = Counter((*c.unit, c.split or "-", c.domain or "-", c.label or "-") for c in clips)
     header = ["machine", "section", "split", "domain", "label", "clips"]

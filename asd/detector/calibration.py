@@ -7,8 +7,10 @@ from torch import Tensor
 
 from asd.detector.evidence import Evidence
 from asd.detector.fusion import Fusion, Leaf, Node
+from asd.scorers import Neighbours
 
 _FOLDS = 12
+_MANY = 500  # recordings: one of them no longer sways the whitening, so barring it as a neighbour is enough
 _POOLED_WEIGHT = 16  # in clips: how far a band's relative spread is drawn to that of all bands
 _LEAST_SPREAD = 0.01  # of the mean
 _FEWEST_TO_EXCLUDE = 20
@@ -77,6 +79,9 @@ def _fit_leaf(leaf: Leaf, evidence: Evidence, barred: Tensor) -> Tensor:
     if not leaf.scorer.needs_clips or not torch.isin(normal.groups, groups).any():
         leaf.scorer.fit(normal)
         return leaf({leaf.network: queries})
+    if isinstance(leaf.scorer, Neighbours) and len(normal.groups.unique()) >= _MANY:
+        leaf.scorer.fit(normal)
+        return leaf.scorer.apart(queries, evidence.groups, normal.groups)
     scores, order = [], []
     for fold in range(min(_FOLDS, len(groups))):
         left_out = groups[fold::_FOLDS]

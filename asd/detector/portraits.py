@@ -45,10 +45,8 @@ class Painter:
         power = 10 ** (torch.tensor(unpack(portrait["picture"][0])) / 10)
         size = (self.bank / self.bank.sum(1, keepdim=True).clamp(min=1e-9) @ power).sqrt()
         phase = 2 * torch.pi * torch.rand(size.shape, generator=torch.Generator().manual_seed(0))
-        sound = torch.istft(
-            torch.polar(size, phase), len(self.window), self.hop, window=self.window, length=self.frames * self.hop
-        )
-        return (sound / sound.std() * 10 ** (portrait["level"][0] / 20)).numpy()
+        sound = torch.istft(torch.polar(size, phase), len(self.window), self.hop, window=self.window)
+        return np.resize((sound / sound.std() * 10 ** (portrait["level"][0] / 20)).numpy(), self.frames * self.hop)
 
 
 def level_of(samples: Wave) -> float:

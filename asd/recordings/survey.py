@@ -1,7 +1,9 @@
 """Reading every sample of a recording once, to check it and to know it again."""
 
 import hashlib
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -46,14 +48,23 @@ def examine(clip: Clip, channel: int = 0) -> Recording:
 
 def survey(clips: Sequence[Clip], channel: int = 0) -> list[Recording]:
     """Check all recordings, and name every bad one in one error."""
-    recordings, problems = [], []
-    for clip in track(clips, "Checking"):
+    results = examine_all(clips, channel)
+    refuse([str(result) for result in results if isinstance(result, AsdError)])
+    return [result for result in results if isinstance(result, Recording)]
+
+
+def examine_all(clips: Sequence[Clip], channel: int = 0) -> list[Recording | AsdError]:
+    def attempt(clip: Clip) -> Recording | AsdError:
         try:
-            recordings.append(examine(clip, channel))
+            return examine(clip, channel)
         except AsdError as error:
-            problems.append(str(error))
-    refuse(problems)
-    return recordings
+            return error
+
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))  # decoding and hashing release the GIL
+    try:
+        return [result for _, result in zip(track(clips, "Checking"), pool.map(attempt, clips), strict=True)]
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def refuse(problems: Sequence[str]) -> None:
@@ -109,9 +120,14 @@ def _examine(path: Path, channel: int, _version: object) -> tuple[int, int, floa
 def _fingerprint(samples: Wave, rate: int) -> Wave:
     """The chance ripple of one long spectrum. Copies share it; two recordings of one steady machine do not."""
     length = 4 * rate
-    taper = np.sin(np.linspace(0, np.pi, len(samples), dtype=np.float32)) ** 2
-    levels = np.log(np.abs(np.fft.rfft(samples * taper, length)) + 1e-9)
+    taper = _taper(len(samples))
+    levels = np.abs(np.fft.rfft(samples * taper, length))
     bins = np.linspace(400, min(14_000, length // 2 - 50), _PRINT_BINS).astype(int)  # quarters of a hertz
     step = -(-3 * length // len(samples))  # as far as bins must be apart to be independent
     ripple = np.sign(levels[bins] - levels[bins + step])
     return (ripple / np.sqrt(_PRINT_BINS)).astype(np.float32)
+
+
+@lru_cache(maxsize=4)
+def _taper(length: int) -> Wave:
+    return np.hanning(length).astype(np.float32)

@@ -9,7 +9,7 @@ from torch.nn import functional
 from asd.errors import AsdError
 from asd.scorers.base import Normal, Scorer, related
 
-_BLOCK = 1 << 22  # distances held at once
+_BLOCK = 1 << 20  # distances held at once: few enough to stay in a CPU's cache
 _WIDEST_WHITENING = 1024
 
 
@@ -33,6 +33,7 @@ class Neighbours(Scorer):
     centre: Tensor
     transform: Tensor
     references: Tensor
+    lengths: Tensor
     scales: Tensor
 
     def __init__(
@@ -52,7 +53,7 @@ class Neighbours(Scorer):
         self.reads = (output,)
         self.metric, self.k, self.reduce, self.bands = metric, k, reduce, bands
         self.density, self.whitening, self.floor = density, whitening, floor
-        self.learned("centre", "transform", "references", "scales")
+        self.learned("centre", "transform", "references", "lengths", "scales")
 
     def fit(self, normal: Normal) -> None:
         vectors = self._banded(normal.outputs)
@@ -60,20 +61,19 @@ class Neighbours(Scorer):
         if self.whitening:
             self.transform = self._whitener(vectors - self.centre)
         self.references = self._project(vectors).contiguous()
-        self.scales = torch.ones_like(self.references[..., 0])
+        self.lengths = self.references.square().sum(2)
+        self.scales = torch.ones_like(self.lengths)
         if self.density:
-            spacing = self._spacing(normal.groups)
+            spacing = self._nearest(self.references, 1, normal.groups, normal.groups)[..., 0] + 1e-12
             self.scales = (spacing / spacing.mean(1, keepdim=True)) ** -self.density
 
     def forward(self, outputs: dict[str, Tensor]) -> Tensor:
-        queries = self._project(self._banded(outputs))
-        if torch.compiler.is_exporting():
-            return self._score(queries).T
-        return torch.cat([self._score(block) for block in queries.split(self._block, 1)], 1).T
+        return self.apart(outputs)
 
-    @property
-    def _block(self) -> int:
-        return max(_BLOCK // self.scales.numel(), 1)
+    def apart(self, outputs: dict[str, Tensor], groups: Tensor | None = None, fitted: Tensor | None = None) -> Tensor:
+        """Scores in which no clip has a related reference as its neighbour. `fitted` are the references' groups."""
+        nearest = self._nearest(self._project(self._banded(outputs)), self.k, groups, fitted)
+        return (nearest.mean(2) if self.reduce == "mean" else nearest[..., -1]).T
 
     def _banded(self, outputs: dict[str, Tensor]) -> Tensor:
         """(bands, clips, dimensions)."""
@@ -96,31 +96,42 @@ class Neighbours(Scorer):
         lower = torch.linalg.cholesky(self.whitening * covariance / variance + identity)
         return torch.linalg.solve_triangular(lower, identity, upper=False).mT.float().contiguous()
 
-    def _squares(self, queries: Tensor) -> Tensor:
-        lengths = queries.square().sum(2, keepdim=True) + self.references.square().sum(2)[:, None]
-        return torch.baddbmm(lengths, queries, self.references.mT, alpha=-2)
-
     def _distance(self, squares: Tensor) -> Tensor:
-        squares = squares.clamp(min=0)
+        """In place."""
+        squares = squares.clamp_(min=0)
         if self.metric == "cosine":
-            return squares / 2 + self.floor
-        return (squares / self.references.shape[2] if self.metric == "rms" else squares).sqrt() + self.floor
+            return squares.div_(2).add_(self.floor)
+        return squares.div_(self.references.shape[2] if self.metric == "rms" else 1).sqrt_().add_(self.floor)
 
-    def _score(self, queries: Tensor) -> Tensor:
-        """The matrix product finds the neighbours; subtraction then measures them, without its rounding error."""
-        rough = self._distance(self._squares(queries)) * self.scales[:, None]
-        found = rough.topk(min(self.k, rough.shape[2]), largest=False).indices
-        band = torch.arange(len(found), device=found.device)[:, None, None]
+    def _nearest(self, queries: Tensor, k: int, groups: Tensor | None, fitted: Tensor | None) -> Tensor:
+        """(bands, clips, k). Matrix products find the neighbours; subtraction measures them without rounding error."""
+        bands, count = self.lengths.shape
+        if torch.compiler.is_exporting() or queries.shape[1] * bands * count <= _BLOCK:
+            found = self._search(queries, slice(None), min(k, count), _pairs(groups, fitted))
+        else:
+            rows, parts = max(_BLOCK // count, 1), []
+            for first in range(0, queries.shape[1], rows):
+                block, barred = queries[:, first : first + rows], _pairs(groups, fitted, slice(first, first + rows))
+                each = [self._search(block, slice(band, band + 1), min(k, count), barred) for band in range(bands)]
+                parts.append(torch.cat(each))
+            found = torch.cat(parts, 1)
+        band = torch.arange(bands, device=found.device)[:, None, None]
         squares = (queries[:, :, None] - self.references[band, found]).square().sum(3)
-        nearest = self._distance(squares) * self.scales[band, found]
-        return nearest.mean(2) if self.reduce == "mean" else nearest[..., -1]
+        return self._distance(squares) * self.scales[band, found]
 
-    def _spacing(self, groups: Tensor) -> Tensor:
-        """Each reference's distance to the nearest one that is not its own sound again."""
-        blocks = zip(self.references.split(self._block, 1), groups.split(self._block), strict=True)
-        squares = [self._squares(block).masked_fill_(related(own, groups), torch.inf).amin(2) for block, own in blocks]
-        spacing = self._distance(torch.cat(squares, 1))
-        return spacing + 1e-12 if spacing.isfinite().all() else torch.ones_like(spacing)
+    def _search(self, queries: Tensor, bands: slice, k: int, barred: tuple[Tensor, ...] | None) -> Tensor:
+        queries = queries[bands]
+        rough = (-2 * queries) @ self.references[bands].mT
+        rough += self.lengths[bands, None]
+        if self.density:  # otherwise the order of the squares is that of the distances
+            rough = self._distance(rough.add_(queries.square().sum(2, keepdim=True))).mul_(self.scales[bands, None])
+        if barred is not None:
+            rough[:, barred[0], barred[1]] = torch.inf
+        return rough.topk(k, largest=False).indices
+
+
+def _pairs(groups: Tensor | None, fitted: Tensor | None, rows: slice = slice(None)) -> tuple[Tensor, ...] | None:
+    return None if groups is None or fitted is None else related(groups[rows], fitted).nonzero(as_tuple=True)
 
 
 class Cosine(Neighbours):
