@@ -6,6 +6,7 @@ python benchmarks/plain.py pyod MACHINE_FOLDER
 
 import sys
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import soundfile
@@ -24,9 +25,7 @@ def autoencoder(folder, epochs):
         return features.unfold(1, 5, 1).permute(1, 2, 0).flatten(1)
 
     widths = [640, *[128] * 4, 8, *[128] * 4]
-    layers = [
-        nn.Sequential(nn.Linear(a, b), nn.BatchNorm1d(b), nn.ReLU()) for a, b in zip(widths, widths[1:], strict=False)
-    ]
+    layers = [nn.Sequential(nn.Linear(a, b), nn.BatchNorm1d(b), nn.ReLU()) for a, b in pairwise(widths)]
     model = nn.Sequential(*layers, nn.Linear(128, 640))
     optimizer = torch.optim.Adam(model.parameters(), 1e-3)
     data = torch.cat([vectors(path) for path in folder.glob("train/*")])

@@ -161,10 +161,8 @@ def usual(work):
 
 def default(work):
     data = usual(work)
-    ours = process(
-        "-c",
-        f"import asd, pathlib; d = asd.train({str(data)!r}); [d.score(p) for p in pathlib.Path({str(data)!r}).glob('test/*')]",
-    )[0]
+    script = "import asd, sys; detector = asd.train(sys.argv[1]); [detector.score(path) for path in sys.argv[2:]]"
+    ours = process("-c", script, data, *data.glob("test/*"))[0]
     commands = process("-m", "asd", "train", data, "--out", work / "detector")[0]
     commands += process("-m", "asd", "score", work / "detector", data / "test")[0]
     pyod = process(plain.__file__, "pyod", data)[0]

@@ -7,6 +7,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run side by side
 import pytest
 from hypothesis import HealthCheck, settings
 from support import record_folder
+from zenodo import zenodo  # noqa: F401 - a fixture
 
 import asd
 from asd.cli import main

@@ -55,7 +55,7 @@ def test_a_model_that_disagrees_is_not_written(cli, autoencoder, monkeypatch):
     honest = export._WindowScore.forward
     monkeypatch.setattr(export._WindowScore, "forward", lambda self, window: 1.01 * honest(self, window))
     assert "not written" in cli("export", autoencoder, "--out", "m.onnx", status=1).err
-    assert [path.read_bytes() for path in Path().iterdir()] == [before]
+    assert [path.read_bytes() for path in Path().iterdir() if path.suffix != ".lock"] == [before]
 
 
 def test_past_the_size_limit_the_weights_go_beside_the_model(cli, autoencoder, monkeypatch):

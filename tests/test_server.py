@@ -96,7 +96,7 @@ def page():
 def test_dropping_a_file_shows_the_verdict_and_the_picture(client, page):
     page.goto(str(client.base_url))
     content = list(write("a.wav", sound(100, "impacts")).read_bytes())
-    make = "([name, bytes]) => { const d = new DataTransfer(); d.items.add(new File([new Uint8Array(bytes)], name)); return d }"
+    make = "([n, b]) => { const d = new DataTransfer(); d.items.add(new File([new Uint8Array(b)], n)); return d }"
     page.dispatch_event("#drop", "drop", {"dataTransfer": page.evaluate_handle(make, [NAME, content])})
     page.wait_for_selector("#picture:visible", timeout=120_000)
     assert page.inner_text("#verdict") == f"{NAME} sounds anomalous"

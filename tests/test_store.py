@@ -4,7 +4,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import ASD, RATE, sound
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import ASD, RATE, ROOT, sound
 
 import asd
 from asd.files import exclusive
@@ -19,6 +21,21 @@ def edit(folder, old, new):
     text = (folder / "detector.json").read_text()
     assert old in text
     (folder / "detector.json").write_text(text.replace(old, new))
+
+
+def test_a_detector_of_format_1_gives_the_scores_it_gave():
+    """The fixture is synthetic, and must never be made again: it stands for the detectors that users keep."""
+    folder = ROOT / "tests/format1"
+    stored = asd.Detector.load(folder / "detector")
+    for name, expected in json.loads((folder / "expected.json").read_text()).items():
+        assert vars(stored.score(folder / name)) == pytest.approx(expected, abs=1e-3)
+
+
+@settings(max_examples=8)
+@given(st.text(min_size=1, max_size=8), st.floats(0.001, 0.9))
+def test_any_name_and_rate_survive_saving(healthy, name, rate):
+    detector = asd.train(sorted(healthy.iterdir())[:5], "d", machine=name, false_alarm_rate=rate)
+    assert asd.Detector.load("d").score(sound(100), RATE) == detector.score(sound(100), RATE)
 
 
 def test_a_saved_and_moved_detector_scores_exactly_as_before(healthy, copy):

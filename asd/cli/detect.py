@@ -200,5 +200,6 @@ def _print_plan(plan: "Plan") -> None:
         print(tables.table(["fit", "clips", "epochs", "weights", "disk", "state"], rows), end="\n\n")
     missing = sum(not fit.done for fit in plan.fits)
     print(
-        f"{missing} of {len(rows)} fits to do; they need {plan.bytes_needed() / 1e9:.1f} GB, and {plan.bytes_free() / 1e9:.1f} GB are free."
+        f"{missing} of {len(rows)} fits to do; they need {plan.bytes_needed() / 1e9:.1f} GB, "
+        f"and {plan.bytes_free() / 1e9:.1f} GB are free."
     )

@@ -100,10 +100,8 @@ def explain(options: Namespace) -> None:
     found = explanation.explain(profile, source)
     with replacing(options.out) as temporary:
         temporary.write_bytes(pictures.png(pictures.draw(found, options.file.name)))
-    verdict = found.verdict
-    print(
-        f"{'ANOMALOUS' if verdict.anomalous else 'normal'}: score {verdict.score:.4g}, threshold {verdict.threshold:.4g}\n"
-    )
+    verdict, word = found.verdict, "ANOMALOUS" if found.verdict.anomalous else "normal"
+    print(f"{word}: score {verdict.score:.4g}, threshold {verdict.threshold:.4g}\n")
     rows = [
         [f"{r.start:.2f} to {r.end:.2f}", f"{r.low:.0f} to {r.high:.0f}", f"{r.decibels:+.1f}"] for r in found.regions
     ]
@@ -161,16 +159,19 @@ def serve(options: Namespace) -> None:
 
 def update(options: Namespace) -> None:
     """Add normal clips to a detector or change its sensitivity, without training again."""
+    from asd.audio import SUFFIXES
+    from asd.clips import read_clips, read_training_clips
+    from asd.clips.selection import narrow
     from asd.detector import updating
 
     if not options.data and options.false_alarm_rate is None:
         raise AsdError("give clips to add, or --false-alarm-rate")
-    clips = clips_for(options)
-    if any(path.is_dir() or path.suffix.lower() == ".csv" for path in options.data):
-        from asd.clips import read_training_clips
-        from asd.clips.selection import narrow
-
-        clips = narrow(read_training_clips(options.data), options.machine, options.section)
+    # A file that is named is vouched for, even from the test split; a folder or manifest gives its training clips.
+    files = [path for path in options.data if path.suffix.lower() in SUFFIXES]
+    others = [path for path in options.data if path not in files]
+    clips = narrow(
+        read_clips(files) + (read_training_clips(others) if others else []), options.machine, options.section
+    )
     detector = updating.update(options.detector, clips, options.machine, options.section, options.false_alarm_rate)
     print_detector(detector, options.detector)
 

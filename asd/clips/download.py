@@ -12,7 +12,7 @@ import httpx
 from tqdm import tqdm
 
 from asd.errors import AsdError, unknown
-from asd.files import exclusive, file_digest, replacing
+from asd.files import exclusive, file_digest
 from asd.progress import track
 
 log = logging.getLogger(__name__)
@@ -124,7 +124,9 @@ def _unpack(archive: Archive, path: Path, folder: Path) -> None:
             ]:
                 raise AsdError(f"{archive.name}: '{outside[0]}' would land outside {folder}; nothing was unpacked")
             for target, entry in track(members.items(), f"Unpacking {archive.name}"):
-                with bundle.open(entry) as source, replacing(target) as temporary, temporary.open("wb") as file:
+                with bundle.open(entry) as source, path.with_suffix(".part").open("wb") as file:
                     shutil.copyfileobj(source, file)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                path.with_suffix(".part").replace(target)
     except zipfile.BadZipFile as error:
         raise AsdError(f"{archive.name}: cannot be unpacked: {error}") from None

@@ -1,9 +1,9 @@
 """A detector as one ONNX file from waveform to verdict, checked against the detector itself."""
 
-import tempfile
+import glob
+import shutil
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +18,7 @@ from asd.deploy import graphs
 from asd.detector.profile import SILENT_SCORE, Profile
 from asd.detector.threshold import FULL_SHARE, TAIL_SHAPE
 from asd.errors import AsdError
-from asd.files import replacing
+from asd.files import exclusive
 from asd.recordings.survey import SILENCE
 
 TOLERANCE = 1e-3
@@ -127,20 +127,23 @@ def write_checked(
     check: Callable[[onnxruntime.InferenceSession], float],
 ) -> float:
     """Weights beside the model get a new name each time, so that the earlier pair stays whole until it is replaced."""
-    out.absolute().parent.mkdir(parents=True, exist_ok=True)
-    weights = f"{out.name}.{uuid.uuid4().hex[:8]}.weights"
-    with tempfile.TemporaryDirectory(dir=out.absolute().parent, prefix=f".{out.name}.") as scratch:
-        graphs.save(model, Path(scratch, "model.onnx"), {**metadata, "asd_version": asd.__version__}, weights)
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 3
-        result = check(onnxruntime.InferenceSession(Path(scratch, "model.onnx"), options, ["CPUExecutionProvider"]))
-        earlier = [path for path in out.absolute().parent.glob("*.????????.weights") if path.name[:-17] == out.name]
-        if Path(scratch, weights).exists():
-            Path(scratch, weights).replace(out.with_name(weights))
-        with replacing(out) as temporary:
-            Path(scratch, "model.onnx").replace(temporary)
-    for path in earlier:
-        path.unlink()
+    weights, scratch = f"{out.name}.{uuid.uuid4().hex[:8]}.weights", out.with_name(f".{out.name}.partial")
+    with exclusive(out):
+        shutil.rmtree(scratch, ignore_errors=True)  # what a killed export left
+        scratch.mkdir()
+        try:
+            graphs.save(model, scratch / "model.onnx", {**metadata, "asd_version": asd.__version__}, weights)
+            options = onnxruntime.SessionOptions()
+            options.log_severity_level = 3
+            result = check(onnxruntime.InferenceSession(scratch / "model.onnx", options, ["CPUExecutionProvider"]))
+            if (scratch / weights).exists():
+                (scratch / weights).replace(out.with_name(weights))
+            (scratch / "model.onnx").replace(out)
+        finally:
+            shutil.rmtree(scratch)
+        for path in out.parent.glob(f"{glob.escape(out.name)}.{'[0-9a-f]' * 8}.weights"):
+            if path.name != weights:
+                path.unlink()
     return result
 
 

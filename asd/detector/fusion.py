@@ -106,4 +106,7 @@ def describe_tree(node: Node) -> dict[str, Any]:
 def rebuild_tree(description: dict[str, Any]) -> Node:
     if "scorer" in description:
         return Leaf(**description | {"scorer": rebuild(description["scorer"])})
-    return Fusion(**description | {"members": [rebuild_tree(member) for member in description["members"]]})
+    members = [rebuild_tree(member) for member in description["members"]]
+    return Fusion(
+        description["name"], members, description["weights"], description["method"], description["standardise"]
+    )

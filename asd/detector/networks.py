@@ -90,4 +90,4 @@ def device() -> torch.device:
 
 
 def _ready(module: Extractor) -> Extractor:
-    return module.to(device()).to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+    return module.to(device()).to(memory_format=torch.channels_last).eval()

@@ -62,7 +62,8 @@ def embedding_map(vectors: np.ndarray, kinds: Sequence[str]) -> Figure:
     points = PCA(2, random_state=0).fit_transform(np.pad(vectors, ((0, 0), (0, 1))))
     for kind, colour in COLOURS.items():
         if kind in kinds:
-            axes.scatter(*points[np.array(kinds) == kind].T, s=14, color=colour, alpha=0.8, label=kind, linewidths=0)
+            x, y = points[np.array(kinds) == kind].T
+            axes.scatter(x, y, s=14, color=colour, alpha=0.8, label=kind, linewidths=0)
     axes.legend(fontsize=7, frameon=False)
     return figure
 

@@ -1,6 +1,7 @@
 """Short-time spectra and filter banks."""
 
 import math
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -23,7 +24,8 @@ def decibels(power: Tensor, floor: float = 1e-10) -> Tensor:
 
 def at_least(signal: Tensor, length: int) -> Tensor:
     """Pad the last dimension with zeros up to `length`, in a way that survives export."""
-    return functional.pad(signal, (0, torch.sym_max(length - signal.shape[-1], 0)))
+    missing = cast(int, torch.sym_max(length - signal.shape[-1], 0))
+    return functional.pad(signal, (0, missing))
 
 
 def warped_bank(n_fft: int, rate: float, count: int, low: float, high: float, knee: float) -> Tensor:

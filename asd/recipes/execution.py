@@ -76,7 +76,7 @@ class Execution:
             import submitit
         except ImportError:
             raise missing_extra("--cluster", "cluster") from None
-        submitted = []
+        submitted: list[Any] = []
         for folder in folders:
             devices, nodes = _placement(folder)
             resources: dict[str, Any] = {"name": "asd", "timeout_min": 24 * 60}

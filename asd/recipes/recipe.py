@@ -178,7 +178,8 @@ def _find(name: str, kind: str, beside: Path) -> Path:
 def _read(path: Path, above: tuple[Path, ...]) -> Settings:
     if path.resolve() in above:
         raise AsdError(f"{path}: the recipe includes itself")
-    own, content = settings.read(path), {}
+    own = settings.read(path)
+    content: Settings = {}
     includes = own.pop("include", [])
     for name in includes if isinstance(includes, list) else [includes]:
         included = _read(_find(str(name), "recipes", path.parent), (*above, path.resolve()))

@@ -45,7 +45,9 @@ def draw(explanation: Explanation, name: str) -> Figure:
     for region in explanation.regions:
         bottom, top = height([region.low, region.high]) + np.array([-1, 1])
         corner, width = (region.start, bottom), region.end - region.start
-        clip.add_patch(Rectangle(corner, width, top - bottom, fill=False, edgecolor=_MARK, linewidth=1.3))
+        clip.add_patch(
+            Rectangle(corner, width, top - bottom, fill=False, clip_on=False, zorder=3, edgecolor=_MARK, linewidth=1.3)
+        )
 
     ranked = sorted(explanation.shares.items(), key=lambda item: item[1])[-12:]
     shares.barh(range(len(ranked)), [100 * share for _, share in ranked], color=COLOURS["normal"])
@@ -59,7 +61,8 @@ def trend(times: Sequence[datetime], scores: Sequence[float], kinds: Sequence[st
     figure, axes = new_axes("Scores over recording time", "", "score")
     for kind, colour in COLOURS.items():
         if points := [(time, score) for time, score, own in zip(times, scores, kinds, strict=True) if own == kind]:
-            axes.scatter(*zip(*points, strict=True), s=14, color=colour, label=kind, linewidths=0)
+            x, y = zip(*points, strict=True)
+            axes.scatter(x, y, s=14, color=colour, label=kind, linewidths=0)
     axes.axhline(threshold, color="black", linestyle="--", linewidth=1, label="threshold")
     axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
     axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))

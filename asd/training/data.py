@@ -126,7 +126,7 @@ class ClipDataModule(LightningDataModule):
 
     def _position(self) -> tuple[int, int]:
         """Lightning does not tell a sampler where a resumed run stands, so this asks its loops."""
-        loop = self.task.trainer.fit_loop
+        loop: Any = self.task.trainer.fit_loop
         epoch, progress = loop.epoch_progress.current.processed, loop.epoch_loop.batch_progress
         return epoch, progress.current.completed if loop.restarting and not progress.is_last_batch else 0
 
