@@ -22,6 +22,9 @@ class Witness(Callback):
 
 
 class Kill(Callback):
+    def __init__(self, name: str = "SIGKILL"):
+        self.signal = signal.Signals[name]
+
     def on_train_batch_end(self, trainer, *_):
         if trainer.global_step == 7:
-            os.kill(os.getpid(), signal.SIGKILL)
+            os.kill(os.getpid(), self.signal)

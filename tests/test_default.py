@@ -80,6 +80,16 @@ def test_copies_do_not_lower_the_threshold(healthy, detector):
     assert profile.threshold.usual == pytest.approx(detector.profile().threshold.usual, rel=0.2)
 
 
+@pytest.mark.parametrize("triggered", [False, True])
+def test_recordings_of_a_clockwork_machine_are_not_taken_for_copies(triggered):
+    rng = np.random.default_rng(0)
+    cycle = 0.1 * rng.normal(size=RATE // 2) * np.exp(-np.arange(RATE // 2) / 200)
+    for number in range(8):
+        strikes = np.roll(np.tile(cycle, 8), 0 if triggered else rng.integers(RATE))
+        write(f"m/{number}.wav", strikes + rng.normal(0, 2e-3, 4 * RATE))
+    assert len(asd.train("m").profile().known) == 8
+
+
 def test_a_faulty_training_clip_is_pointed_out_and_does_not_blind(caplog):
     faulty = sound(49) + 0.01 * np.sin(2 * np.pi * 3000 * np.arange(2 * RATE) / RATE)
     write(record_folder("pump", range(49)) / "odd.wav", faulty)

@@ -98,6 +98,11 @@ def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(cli, tiny):
     torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
 
 
+def test_a_terminated_fit_does_not_pass_for_finished(tiny):
+    options = "--trainer.max_epochs", 3, "--trainer.callbacks+", "probes.Kill", "--trainer.callbacks.name", "SIGTERM"
+    assert start(*ASD, "fit", *SMALL_TDNN, "--data.root", tiny, *options).wait(300) == 143
+
+
 @pytest.mark.parametrize("options", [["--jobs", 2], ["--cluster", "local"]])
 def test_fits_in_other_processes_give_the_same_detector(cli, tiny, options):
     train = ["train", tiny, "--recipe", "baseline-ae", "--quick"]

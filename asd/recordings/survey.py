@@ -20,7 +20,7 @@ SILENCE = 1e-4
 """Audio that never swings further than this is digital silence: 16-bit dither spans 6e-5."""
 
 _PRINT_BINS = 256
-_COPY_LIKENESS = 0.6  # unrelated recordings give 0 with a deviation of about 0.08
+_COPY_LIKENESS = 0.6  # unrelated recordings give 0 with a deviation of about 0.06
 
 
 @dataclass(frozen=True)
@@ -81,11 +81,13 @@ def originals(recordings: Sequence[Recording]) -> list[int]:
     """For each recording, the index of the first longest one that is the same sound, whatever its gain or format."""
     order = sorted(range(len(recordings)), key=lambda index: -round(recordings[index].seconds))
     prints = np.stack([recordings[index].fingerprint for index in order])
+    # Where most recordings are alike, as those that a trigger starts in a quiet room, only a closer likeness is a copy.
+    usual = float(np.median(prints[:200] @ prints[:200].T)) if len(order) >= 5 else 0.0
     found = list(range(len(order)))
     by_digest: dict[str, int] = {}
     for first in range(0, len(order), 512):
         likeness = prints[first : first + 512] @ prints[: first + 512].T
-        for position, row in enumerate(likeness > _COPY_LIKENESS, first):
+        for position, row in enumerate(likeness > _COPY_LIKENESS + 0.45 * max(usual, 0), first):
             index, earlier = order[position], np.flatnonzero(row[:position])
             match = found[order[earlier[0]]] if len(earlier) else index
             found[index] = by_digest.setdefault(recordings[index].digest, match)
@@ -118,14 +120,11 @@ def _examine(path: Path, channel: int, _version: object) -> tuple[int, int, floa
 
 
 def _fingerprint(samples: Wave, rate: int) -> Wave:
-    """The chance ripple of one long spectrum. Copies share it; two recordings of one steady machine do not."""
+    """The signs of one long spectrum. Copies share them; two recordings of one steady machine differ in phase."""
     length = 4 * rate
-    taper = _taper(len(samples))
-    levels = np.abs(np.fft.rfft(samples * taper, length))
     bins = np.linspace(400, min(14_000, length // 2 - 50), _PRINT_BINS).astype(int)  # quarters of a hertz
-    step = -(-3 * length // len(samples))  # as far as bins must be apart to be independent
-    ripple = np.sign(levels[bins] - levels[bins + step])
-    return (ripple / np.sqrt(_PRINT_BINS)).astype(np.float32)
+    signs = np.sign(np.fft.rfft(samples * _taper(len(samples)), length)[bins].real)
+    return (signs / np.sqrt(_PRINT_BINS)).astype(np.float32)
 
 
 @lru_cache(maxsize=4)

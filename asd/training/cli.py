@@ -2,6 +2,7 @@
 
 import json
 import logging
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -12,10 +13,11 @@ import torch
 from lightning import LightningModule, Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI, SaveConfigCallback
 from lightning.pytorch.loggers import CSVLogger
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from asd.training.data import ClipDataModule
 from asd.training.tasks.base import Task
-from asd.training.tracking import Tracker, attach_loggers
+from asd.training.tracking import Tracker, attach_loggers, finish_trackers
 
 TRAINER_DEFAULTS = {
     "default_root_dir": "runs",
@@ -78,13 +80,18 @@ def run(arguments: Sequence[str]) -> AsdCLI:
         for text in _NOT_ADVICE:
             warnings.filterwarnings("ignore", f".*{text}.*")
         logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(_is_no_advertisement)
-        return AsdCLI(
-            Task,
-            ClipDataModule,
-            subclass_mode_model=True,
-            subclass_mode_data=True,
-            seed_everything_default=0,
-            save_config_callback=_SaveConfig,
-            trainer_defaults=TRAINER_DEFAULTS,
-            parser_kwargs={"prog": "asd"},
-        )
+        try:
+            return AsdCLI(
+                Task,
+                ClipDataModule,
+                subclass_mode_model=True,
+                subclass_mode_data=True,
+                seed_everything_default=0,
+                save_config_callback=_SaveConfig,
+                trainer_defaults=TRAINER_DEFAULTS,
+                parser_kwargs={"prog": "asd"},
+            )
+        except SIGTERMException:  # Lightning would exit with status 0, as if the fit were finished
+            raise SystemExit(128 + signal.SIGTERM) from None
+        finally:
+            finish_trackers()

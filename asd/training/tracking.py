@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
@@ -31,6 +32,12 @@ def attach_loggers(trainer: Trainer, trackers: Sequence[Tracker], group: str | N
             WandbLogger(name, csv.log_dir, project=os.environ.get("WANDB_PROJECT", "asd"), group=group, mode=mode)
         )
     trainer.loggers = loggers
+
+
+def finish_trackers() -> None:
+    """Lightning leaves the Weights & Biases run open, and the next fit in this process would join it."""
+    if (wandb := sys.modules.get("wandb")) and wandb.run:
+        wandb.finish()
 
 
 def check_trackers(trackers: Sequence[str]) -> None:
