@@ -17,12 +17,14 @@ from zenodo import SOUND
 
 import asd
 from asd.cli import main
-from asd.deploy import graphs
+from asd.clips import download
+from asd.deploy import export, graphs
+from asd.detector import store, updating
 from asd.recipes.recipe import Recipe
 
 pytestmark = pytest.mark.slow
 
-WRITERS = ("asd/files.py", "detector/store.py", "detector/updating.py", "deploy/export.py", "clips/download.py")
+WRITERS = {module.__file__ for module in (asd.files, store, updating, export, download)}
 PROBE = sound(100, seconds=1)
 
 
@@ -30,7 +32,7 @@ def run_watched(arguments, on_line):
     """Run a command, with a call before each line of the modules that write files."""
 
     def trace(frame, event, _):
-        if not frame.f_code.co_filename.endswith(WRITERS):
+        if frame.f_code.co_filename not in WRITERS:
             return None
         if event == "line":
             on_line()
@@ -71,10 +73,10 @@ def case(request, healthy, monkeypatch):
             new,
         ], detector_state
     if request.param == "download":
-        download = ["download", "dcase2023", "--out", "out/data", "--server", request.getfixturevalue("zenodo").url]
-        assert main([*download, "--machine", "fan"]) == 0
+        fetch = ["download", "dcase2023", "--out", "out/data", "--server", request.getfixturevalue("zenodo").url]
+        assert main([*fetch, "--machine", "fan"]) == 0
         return (
-            download,
+            fetch,
             lambda: (
                 Path("out/data/fan/train/a.wav").exists()
                 and {p.read_bytes() for p in Path("out").rglob("*.wav")} == {SOUND}

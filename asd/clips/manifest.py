@@ -26,6 +26,10 @@ def read_manifest(path: Path) -> list[Clip]:
             clips.append(_clip(row, path.parent))
         except AsdError as error:
             raise AsdError(f"{path}, line {line}: {error}") from None
+    spellings: dict[str, str] = {}
+    for machine in dict.fromkeys(clip.machine for clip in clips):
+        if (first := spellings.setdefault(machine.casefold(), machine)) != machine:
+            raise AsdError(f"{path}: are '{first}' and '{machine}' one machine? Spell them alike, or further apart")
     return clips
 
 

@@ -24,7 +24,7 @@ def attach_loggers(trainer: Trainer, trackers: Sequence[Tracker], group: str | N
     loggers: list[Logger] = [csv, *(logger for logger in trainer.loggers if logger is not csv)]
     check_trackers(trackers)
     if "tensorboard" in trackers:
-        loggers.append(TensorBoardLogger(csv.save_dir, csv.name, csv.version, default_hp_metric=False))
+        loggers.append(TensorBoardLogger(csv.save_dir, csv.name, csv.version))
     if "wandb" in trackers or "wandb-online" in trackers:
         mode = "online" if "wandb-online" in trackers else "offline"
         name = os.path.basename(csv.save_dir) if group else None
