@@ -98,6 +98,12 @@ def test_a_faulty_training_clip_is_pointed_out_and_does_not_blind(caplog):
     assert detector.score(faulty - sound(49) + sound(200), RATE).anomalous
 
 
+def test_no_threshold_is_out_of_a_blatant_faults_reach(detector):
+    blatant = detector.score(30 * sound(100), RATE).score
+    assert detector.profile().threshold_for(windows=30_000) < blatant
+    assert asd.train(record_folder("m", range(8)), false_alarm_rate=1e-12).score(30 * sound(100), RATE).anomalous
+
+
 def test_silence_is_never_normal(detector):
     with pytest.raises(asd.AsdError, match="digital silence"):
         detector.score(np.zeros(2 * RATE), RATE)

@@ -160,7 +160,7 @@ def clips_for(options: Namespace) -> "list[Clip]":
 
 def print_detector(detector: "Detector", folder: Path) -> None:
     rows = [
-        [*unit, len(p.known), f"{p.hearing.window:.1f} s", f"{p.hearing.recorded_rate} Hz", f"{p.threshold.usual:.4g}"]
+        [*unit, len(p.known), f"{p.hearing.window:.1f} s", f"{p.hearing.recorded_rate} Hz", f"{p.threshold_for():.4g}"]
         for unit, p in detector.profiles.items()
     ]
     print(tables.table(["machine", "section", "recordings", "window", "audio", "threshold"], rows))

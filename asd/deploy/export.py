@@ -26,6 +26,7 @@ TOLERANCE = 1e-3
 
 _LONGEST_PROBE = 5  # windows
 
+# `Threshold.at` and `Scale.compress` in ONNX, since the number of windows is known only when the model runs.
 _VERDICT = """
     batch_list = Unsqueeze(batch, axis0)
     count_list = Unsqueeze(count, axis0)
@@ -44,7 +45,17 @@ _VERDICT = """
     grown = Pow(chances, tail_shape)
     growth = Sub(grown, unity)
     raised = Mul(growth, tail_factor)
-    threshold = Add(single, raised)
+    raw = Add(single, raised)
+
+    within = Min(raw, linear_top)
+    outside = Sub(raw, within)
+    spreads = Div(outside, spread)
+    once = Add(spreads, unity)
+    log_once = Log(once)
+    twice = Add(log_once, unity)
+    log_twice = Log(twice)
+    compressed = Mul(log_twice, spread)
+    threshold = Add(within, compressed)
     anomalous = Greater(score, threshold)
 """
 
@@ -74,6 +85,8 @@ def export(profile: Profile, out: Path, clips: Sequence[Path] = ()) -> float:
         "shortest_threshold": threshold.by_share[0],
         "tail_shape": TAIL_SHAPE,
         "tail_factor": threshold.tail_scale / TAIL_SHAPE,
+        "linear_top": profile.scale.centre + profile.scale.reach,
+        "spread": profile.scale.spread,
         "unity": 1,
     }
     try:
@@ -89,7 +102,7 @@ def export(profile: Profile, out: Path, clips: Sequence[Path] = ()) -> float:
         "channel": profile.hearing.channel,
         "window_seconds": profile.hearing.window,
         "min_seconds": profile.hearing.min_seconds,
-        "threshold": threshold.usual,
+        "threshold": profile.threshold_for(),
         "false_alarm_rate": profile.false_alarm_rate,
     }
 

@@ -90,7 +90,7 @@ class Monitor:
             status = "dead microphone"
         else:
             score = profile.score(profile.hear(samples))
-            threshold = profile.threshold.at(len(samples) / profile.sample_rate / profile.hearing.window)
+            threshold = profile.threshold_for(len(samples) / profile.sample_rate)
             status = "stopped" if drop > STOPPED_DB else "normal" if score <= threshold else "anomalous"
             figures = {"score": score, "threshold": threshold}
         return {**profile.unit._asdict(), **figures, **self._count(profile.unit, status)}

@@ -55,7 +55,7 @@ def honest_verdicts(
 
 def comparable_score(detector: Detector, verdict: Verdict) -> float:
     """The score, moved by what an unusual length moved its threshold, so that all recordings rank together."""
-    return verdict.score - (verdict.threshold - detector.profile(verdict.machine, verdict.section).threshold.usual)
+    return verdict.score - (verdict.threshold - detector.profile(verdict.machine, verdict.section).threshold_for())
 
 
 def outcomes(detector: Detector, verdicts: Sequence[tuple[Clip, Verdict]]) -> list[Outcome]:

@@ -171,8 +171,13 @@ class Profile:
             return None
         return self._verdict(max(known.scores), (0.0, seconds), len(known.scores))
 
+    def threshold_for(self, seconds: float | None = None, windows: int = 1) -> float:
+        """For windows of this length, by default the usual one. It is compressed as scores are, to stay in reach."""
+        raw = self.threshold.at(1 if seconds is None else seconds / self.hearing.window, windows)
+        return float(self.scale.compress(torch.tensor(raw, dtype=torch.float64)))
+
     def _verdict(self, score: float, span: tuple[float, float], windows: int) -> Verdict:
-        threshold = self.threshold.at((span[1] - span[0]) / self.hearing.window, windows)
+        threshold = self.threshold_for(span[1] - span[0], windows)
         return Verdict(*self.unit, score, threshold, score > threshold, *span)
 
 

@@ -20,8 +20,11 @@ class Scale:
         centre = float(normal.median())
         return cls(centre, max(float(normal.std()), 0.02 * abs(centre), 1e-12))
 
+    @property
+    def reach(self) -> float:
+        return _LINEAR_SPREADS * self.spread
+
     def compress(self, scores: Tensor) -> Tensor:
-        reach = _LINEAR_SPREADS * self.spread
-        within = scores.clamp(self.centre - reach, self.centre + reach)
+        within = scores.clamp(self.centre - self.reach, self.centre + self.reach)
         beyond = (scores - within) / self.spread
         return within + self.spread * beyond.sign() * torch.log(1 + torch.log(1 + beyond.abs()))

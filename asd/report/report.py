@@ -80,9 +80,9 @@ def _has_both_classes(judged: Judged) -> bool:
 
 
 def _unit(detector: Detector, profile: Profile, judged: Judged) -> dict[str, Any]:
-    threshold, kinds = profile.threshold.usual, [clip.label or "unlabelled" for clip, _ in judged]
-    ceiling = profile.scale.centre + 60 * profile.scale.spread  # where a silent window's score is drawn
-    scores = [min(comparable_score(detector, verdict), max(ceiling, 2 * threshold)) for _, verdict in judged]
+    threshold, kinds = profile.threshold_for(), [clip.label or "unlabelled" for clip, _ in judged]
+    ceiling = profile.scale.centre + 1.2 * profile.scale.reach  # where a silent window's score is drawn
+    scores = [min(comparable_score(detector, verdict), ceiling) for _, verdict in judged]
     labelled = _has_both_classes(judged)
     trained = [] if "normal" in kinds else [score for known in profile.known for score in known.scores]
     figures = {"Scores": plots.score_histogram(scores + trained, kinds + ["training"] * len(trained), threshold)}
