@@ -98,7 +98,7 @@ class Profile:
         groups, shares = evidence.groups.numpy(), evidence.shares.numpy()
         self.scale = Scale.of(held_out[evidence.sampled.numpy() & ~np.isin(groups, suspects)])
         scores = self.scale.compress(held_out).double().numpy()
-        capped = cap(scores, np.isin(groups, evidence.taught), shares, 1)
+        capped = cap(held_out.double().numpy(), np.isin(groups, evidence.taught), shares, 1)
         capped = cap(capped, np.isin(groups, suspects), shares, _SUSPECT_REACH)
         self.threshold = Threshold.fit(capped, evidence.domains.numpy(), shares, self.false_alarm_rate)
 
