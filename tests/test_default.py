@@ -44,14 +44,18 @@ def test_a_fault_at_12_khz_is_caught_and_narrower_audio_is_refused():
         detector.score(sound(50, seconds=1), RATE)
 
 
-def test_a_long_recording_is_not_flagged_for_its_length_and_its_one_fault_is_found():
-    detector, recording = asd.train(record_folder("m", range(30), seconds=10)), sound(70, seconds=300)
-    assert not detector.score(recording, RATE).anomalous
-    recording[100 * RATE : 110 * RATE] = sound(71, "impacts", seconds=10)
-    verdict = detector.score(recording, RATE)
-    assert verdict.anomalous
-    assert 90 < verdict.start < 110
-    assert verdict.end - verdict.start == pytest.approx(10)
+def test_long_recordings_are_seldom_flagged_for_their_length_and_one_faulty_window_is_found():
+    normal = []
+    for kind in "tonal", "impulsive", "broadband":
+        detector = asd.train(record_folder(kind, range(30), seconds=10, kind=kind))
+        recordings = [sound(seed, seconds=300, kind=kind) for seed in (70, 71)]
+        normal += [detector.score(recording, RATE) for recording in recordings]
+        recordings[1][100 * RATE : 110 * RATE] = sound(72, "impacts", seconds=10, kind=kind)
+        verdict = detector.score(recordings[1], RATE)
+        assert verdict.anomalous
+        assert 90 < verdict.start < 110
+        assert verdict.end - verdict.start == pytest.approx(10)
+    assert sum(verdict.anomalous for verdict in normal) <= 1  # two of six would be rare at a rate of 5%
 
 
 def test_short_clips_keep_the_false_alarm_rate(detector):
