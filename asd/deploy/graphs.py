@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 import torch
 from onnx import numpy_helper
+from onnxscript import optimizer
 from torch import nn
 
 from asd.audio import WHOLE
@@ -76,6 +77,8 @@ def trace(module: nn.Module, outputs: Sequence[str], shortest: int, usual: int) 
         cause = str(error.__cause__ or error).strip().splitlines()[0]
         raise AsdError(f"a part of this network does not export to ONNX for every clip length: {cause}") from None
     assert program is not None
+    optimizer.fold_constants(program.model)  # or the runtime warns of each cast that it cannot fold
+    optimizer.remove_unused_nodes(program.model)
     return onnx.compose.add_prefix(program.model_proto, "inner_", inplace=True)
 
 
