@@ -102,6 +102,14 @@ def test_one_detector_holds_every_machine_and_section(cli, tiny):
     assert "01" in cli("score", "d", clip, "--machine", "tonal", "--section", "1").out
 
 
+def test_machine_picks_among_the_machines_of_plain_folders(cli, saved):
+    for name in "pump", "fan":
+        write(f"site/{name}/test/a.wav", sound(100))
+    result = cli("score", saved, "site", write("loose.wav", sound(101)), "--machine", "pump", "--out", "out.csv")
+    assert [row["path"] for row in rows("out.csv")] == ["site/pump/test/a.wav", "loose.wav"]
+    assert "1 clips of other machines" in result.err
+
+
 def test_test_clips_do_not_reach_the_detector(tiny):
     asd.train(tiny / "tonal", "with")
     shutil.copytree(tiny / "tonal/train", "tonal/train")

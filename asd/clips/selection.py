@@ -1,5 +1,6 @@
 """From what the user named to the clips that a command works on."""
 
+import logging
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,6 +11,8 @@ from asd.clips.folders import read_folder
 from asd.clips.manifest import read_manifest
 from asd.errors import AsdError, unknown
 from asd.files import StrPath
+
+log = logging.getLogger(__name__)
 
 Data = StrPath | Sequence[StrPath]
 """One or more folders, manifests or audio files."""
@@ -53,11 +56,14 @@ def of_machine(clips: list[Clip], machine: str | None) -> list[Clip]:
 
 def narrow(clips: list[Clip], machine: str | None, section: str | None) -> list[Clip]:
     """For scoring: drop the clips that their layout gives to another machine or section, if some belong to this one."""
-    if any(clip.machine == machine for clip in clips):
-        clips = [clip for clip in clips if clip.machine == machine or (clip.machine_is_guess and not clip.label)]
-    if section and any(clip.section == section_name(section) for clip in clips):
-        clips = [clip for clip in clips if clip.section in (section_name(section), None)]
-    return clips
+    kept = clips
+    if any(clip.machine == machine for clip in kept):
+        kept = [c for c in kept if c.machine == machine or (c.machine_is_guess and not (c.label or c.split))]
+    if section and any(clip.section == section_name(section) for clip in kept):
+        kept = [clip for clip in kept if clip.section in (section_name(section), None)]
+    if len(kept) < len(clips):
+        log.info("%d clips of other machines or sections are passed over.", len(clips) - len(kept))
+    return kept
 
 
 def paths(data: Data) -> list[Path]:

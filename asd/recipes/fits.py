@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import chain
 from pathlib import Path
 
 import torch
@@ -86,10 +87,10 @@ class Fit:
 
     def write(self, tracking: Settings) -> Path:
         """Leave all that `asd fit --config` needs in the fit's folder."""
-        heard = {window.clip.unit for window in self.data.examples.windows}
-        clips = {window.clip.path: window.clip for unit in sorted(heard) for window in self.units[unit]}
-        strangers = {window.clip.path: window.clip for windows in self.units.values() for window in windows}
-        write_manifest(self.folder / "clips.csv", list((strangers if self._task().hears_outliers else clips).values()))
+        task = self._task()
+        units = self.units if task.hears_outliers else self.data.units
+        clips = dict.fromkeys(window.clip for windows in units.values() for window in windows)
+        write_manifest(self.folder / "clips.csv", list(clips))
         last = self.folder / CHECKPOINT
         checkpoint = {"dirpath": str(last.parent), "filename": last.stem, "enable_version_counter": False}
         callbacks = [c for c in self.config["trainer"].get("callbacks") or [] if "ModelCheckpoint" not in str(c)]
@@ -102,7 +103,7 @@ class Fit:
         }
         if self.pretraining:
             changes["model.encoder"] = str(self.pretraining.folder / "encoder")
-        if not isinstance(self._task(), ScoringTask):
+        if not isinstance(task, ScoringTask):
             changes["model.out"] = str(self.folder / "encoder")
         write_text(self.folder / CONFIG, yaml.safe_dump(merge(self._with(changes), tracking), sort_keys=False))
         return self.folder
@@ -121,9 +122,7 @@ class Fit:
         assert isinstance(network, Network)
         dataset = self.data.training_set(network.sample_rate, whole=True)
         epoch = self.config["trainer"].get("max_epochs") or 0
-        for index, seed in (
-            draw for batch in self.data.batches(network.sample_rate, whole=True).of_epoch(epoch) for draw in batch
-        ):
+        for index, seed in chain.from_iterable(self.data.batches(network.sample_rate, whole=True).of_epoch(epoch)):
             if windows[index].clip.unit == unit:
                 waveform = dataset[index, seed]["waveform"][None].to(device())
                 outputs = network.from_features(
