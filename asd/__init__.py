@@ -1,6 +1,7 @@
 """Learn how a machine sounds when healthy, and flag recordings that sound wrong."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 from asd.errors import AsdError
@@ -11,6 +12,10 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = ["AsdError", "Detector", "Verdict", "train"]
+
+# torch takes each large CPU tensor afresh from the kernel, and in small pages that is a third of a training step.
+if os.path.isdir("/sys/kernel/mm/transparent_hugepage"):
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 _HOMES = {"Detector": "asd.detector", "Verdict": "asd.detector", "train": "asd.recipes"}
 

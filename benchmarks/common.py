@@ -1,13 +1,60 @@
 """What the benchmarks share."""
 
+import io
 import json
+import re
+import subprocess
+import sys
+import tempfile
+import time
 from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
+from typing import NamedTuple
 
+import numpy as np
+import soundfile
 from sklearn.metrics import roc_auc_score
 
+from asd.synthetic import Machine
+
 RESULTS = Path(__file__).with_name("results.json")
+
+
+class Finished(NamedTuple):
+    seconds: float
+    megabytes: float
+    output: bytes
+
+
+def process(*arguments):
+    """Run Python. The peak memory is polled, since the kernel's own figure starts from that of this process."""
+    start, peak = time.perf_counter(), 0
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        child = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=output, stderr=errors)
+        while child.poll() is None:
+            found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{child.pid}/status").read_text())
+            peak = int(found[1]) if found else peak
+            time.sleep(0.02)
+        output.seek(0), errors.seek(0)
+        assert child.returncode == 0, errors.read().decode()
+        return Finished(time.perf_counter() - start, peak / 1024, output.read())
+
+
+def write_clips(folder, count, split="train", seconds=10):
+    """Distinct clips as sums of two shifted recordings and a little noise, which is far quicker than making each."""
+    rng, folder = np.random.default_rng(count), folder / split
+    if folder.exists():
+        return
+    folder.mkdir(parents=True)
+    pool = [Machine("tonal").record(rng, seconds).astype(np.float32) for _ in range(30)]
+    for number in range(count):
+        sound = sum(np.roll(pool[index], rng.integers(len(pool[0]))) for index in rng.integers(30, size=2))
+        sound += 0.02 * (rng.random(len(sound), np.float32) - 0.5)
+        soundfile.write(content := io.BytesIO(), sound, 16000, format="WAV")  # to a path, it waits for the disk
+        (folder / f"section_00_source_{split}_normal_{number:06d}_kind_{number % 2}.wav").write_bytes(
+            content.getvalue()
+        )
 
 
 def auc_by(scores, *attributes):

@@ -2,8 +2,13 @@
 
 python benchmarks/plain.py autoencoder MACHINE_FOLDER EPOCHS
 python benchmarks/plain.py pyod MACHINE_FOLDER
+python benchmarks/plain.py train MACHINE_FOLDER BATCH_SIZE AUGMENT BACKBONE
+
+The arguments after the folder are JSON.
 """
 
+import json
+import os
 import sys
 import time
 from itertools import pairwise
@@ -65,21 +70,44 @@ class Clips:
         return self.transform(samples, rate), index % 2
 
 
-def loop(paths, network, batch_size, augment, device, workers):
-    """Yields after each batch. Without a network it stops at the log-mel."""
+def train(folder, batch_size, augment, backbone):
+    """Prints the seconds per batch of one epoch. Without a backbone it stops at the log-mel.
+
+    The whole epoch is timed, after a step to warm up, since workers prepare later batches during earlier ones.
+    """
+    os.environ["THP_MEM_ALLOC_ENABLE"] = "0"  # torch's default, which importing asd would change
     import torch
     import torchaudio
 
+    from asd.parts import rebuild
+
+    device = "cuda" if torch.cuda.is_available() else "cpu"
     mel = torchaudio.transforms.MelSpectrogram(16000, 1024, hop_length=512, n_mels=128).to(device)
-    optimizer = network and torch.optim.Adam(network.to(device).parameters(), 1e-4)
-    for waveforms, labels in torch.utils.data.DataLoader(Clips(paths, augment), batch_size, True, num_workers=workers):
+    if backbone:
+        backbone = rebuild(backbone | {"init_args": backbone.get("init_args", {}) | {"channels": 1, "bins": 128}})
+        network = torch.nn.Sequential(backbone, torch.nn.Linear(backbone.size, 2)).to(device)
+        optimizer = torch.optim.Adam(network.parameters(), 1e-4)
+
+    def step(waveforms, labels):
         features = 10 * torch.log10(mel(waveforms.to(device))[:, None] + 1e-10)
-        if network:
+        if backbone:
             optimizer.zero_grad()
             torch.nn.functional.cross_entropy(network(features), labels.to(device)).backward()
             optimizer.step()
-        yield
+        return features
+
+    clips = Clips(sorted(folder.glob("train/*")), augment)
+    for index in range(8):  # each transform's first call is slow
+        clips[index]
+    step(torch.randn(batch_size, 160000), torch.zeros(batch_size, dtype=torch.long)).cpu()
+    loader = torch.utils.data.DataLoader(clips, batch_size, True, num_workers=min(os.cpu_count(), 16))
+    start = time.perf_counter()
+    for batch in loader:
+        features = step(*batch)
+    features[0].cpu()  # waits for a GPU
+    print((time.perf_counter() - start) / len(loader))
 
 
 if __name__ == "__main__":
-    {"autoencoder": autoencoder, "pyod": pyod}[sys.argv[1]](Path(sys.argv[2]), *map(int, sys.argv[3:]))
+    loops = {"autoencoder": autoencoder, "pyod": pyod, "train": train}
+    loops[sys.argv[1]](Path(sys.argv[2]), *map(json.loads, sys.argv[3:]))

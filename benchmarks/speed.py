@@ -1,6 +1,6 @@
 """asd against the plain loops of `plain.py`, side by side on synthetic clips of 10 s at 16 kHz.
 
-    python benchmarks/speed.py [acic] [backbones] [pipeline] [default] [scoring] [scale]
+    python benchmarks/speed.py [acic] [kernels] [backbones] [pipeline] [default] [scoring] [clips] [length]
 
 Prints ratios and adds them to results.json. Training runs on the GPU if there is one.
 """
@@ -9,33 +9,29 @@ import argparse
 import contextlib
 import json
 import os
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
 import plain
 import soundfile
 import torch
-from common import record
+from common import process, record, write_clips
 from lightning import Callback
 
 import asd
 from asd import nn, training
 from asd.clips import read_training_clips
 from asd.recipes import settings
-from asd.recipes.objects import instantiate
 from asd.recipes.recipe import CONFIGS
 from asd.recordings import cut_windows, survey
-from asd.synthetic import Machine
 from asd.training import cli
+from asd.training.winograd import Winograd
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-WORKERS = min(os.cpu_count(), 16)
-STEPS = 20 if DEVICE == "cuda" else 2
-"""Timed steps, after one to warm up."""
+STEPS = 32 if DEVICE == "cuda" else 4
+"""Of an epoch. asd's first one warms up."""
 
 
 def now():
@@ -44,22 +40,7 @@ def now():
     return time.perf_counter()
 
 
-def write_clips(folder, count, split="train"):
-    """Distinct clips as sums of two shifted recordings, which is far quicker than making each afresh."""
-    rng, folder = np.random.default_rng(count), folder / split
-    if not folder.exists():
-        folder.mkdir(parents=True)
-        pool = [Machine("tonal").record(rng).astype(np.float32) for _ in range(30)]
-        for number in range(count):
-            sound = sum(np.roll(pool[index], rng.integers(160000)) for index in rng.integers(30, size=2))
-            name = f"section_00_source_{split}_normal_{number:05d}_kind_{number % 2}.wav"
-            soundfile.write(folder / name, sound, 16000)
-    return sorted(folder.iterdir())
-
-
 class Stopwatch(Callback):
-    """Seconds per step, and for the network alone on the same module with ready features."""
-
     def on_train_start(self, trainer, task):
         self.marks = []
 
@@ -72,85 +53,81 @@ class Stopwatch(Callback):
         return (self.marks[-1] - self.marks[0]) / (len(self.marks) - 1)
 
 
+def epoch_of(work, batch_size):
+    write_clips(work / f"batch{batch_size}", batch_size * STEPS)
+    return work / f"batch{batch_size}"
+
+
+def backbone_of(model):
+    return settings.read(CONFIGS / f"models/{model}.yaml")["model"]["init_args"]["backbone"]
+
+
 def our_fit(work, batch_size, *options):
-    write_clips(work / f"batch{batch_size}", batch_size * (STEPS + 1))
-    arguments = ["fit", "--config", CONFIGS / "models/acic.yaml", "--data.root", work / f"batch{batch_size}"]
-    arguments += ["--model.attribute", "kind", "--data.holdout", 0, "--data.batch_size", batch_size, *options]
+    arguments = ["fit", "--config", CONFIGS / "models/acic.yaml", "--data.root", epoch_of(work, batch_size)]
+    arguments += ["--model.attribute", "kind", "--data.holdout", 0, "--data.batch_size", batch_size]
     arguments += ["--trainer.max_epochs", 1, "--trainer.devices", 1, "--trainer.default_root_dir", work / "runs"]
-    arguments += ["--trainer.callbacks+", "__main__.Stopwatch", "--data.num_workers", 4 * (DEVICE == "cuda")]
+    arguments += ["--trainer.callbacks+", "__main__.Stopwatch", "--data.num_workers", 4 * (DEVICE == "cuda"), *options]
     with contextlib.redirect_stdout(sys.stderr):
         trainer = cli.run([str(argument) for argument in arguments]).trainer
     return trainer, next(callback for callback in trainer.callbacks if isinstance(callback, Stopwatch))
 
 
-def plain_step(work, batch_size, backbone, augment):
-    """The whole epoch is timed but for its first network step, since workers prepare later batches meanwhile."""
-    paths = write_clips(work / f"batch{batch_size}", batch_size * (STEPS + 1))
-    network = backbone and torch.nn.Sequential(backbone, torch.nn.Linear(backbone.size, 2))
-    if network:
-        network.to(DEVICE)(torch.randn(batch_size, 1, 128, 313, device=DEVICE)).sum().backward()
-    if augment:
-        plain.Clips(paths, True)[0]
-    start = now()
-    steps = sum(1 for _ in plain.loop(paths, network, batch_size, augment, DEVICE, WORKERS))
-    return (now() - start) / steps
+def plain_step(work, batch_size, augment, backbone):
+    arguments = map(json.dumps, [batch_size, augment, backbone])
+    return float(process(plain.__file__, "train", epoch_of(work, batch_size), *arguments).output)
 
 
 def acic(work):
-    theirs = plain_step(work, 128, nn.Timm(1, 128, "resnet18"), True)
+    theirs = plain_step(work, 128, True, backbone_of("acic"))
     trainer, watch = our_fit(work, 128)
     network, batch = trainer.lightning_module.network.to(DEVICE).train(), watch.batch
     optimizer, features = torch.optim.Adam(network.parameters(), fused=True), network.frontend(batch["waveform"])
     marks = []
-    for _ in range(STEPS + 1):
+    for _ in range(STEPS):
         optimizer.zero_grad()
-        with trainer.precision_plugin.forward_context():
+        with trainer.precision_plugin.forward_context(), Winograd():
             logits = network.from_features(features, batch["waveform"])["logits"]
         torch.nn.functional.cross_entropy(logits, batch["target"]).backward()
         optimizer.step()
         marks.append(now())
-    alone = (marks[-1] - marks[0]) / STEPS
+    alone = (marks[-1] - marks[0]) / (STEPS - 1)
     return {
         "ACIC training, times the plain loop": theirs / watch.step,
         "ACIC training, clips per second": 128 / watch.step,
+        "the plain loop, clips per second": 128 / theirs,
         "ACIC step, share outside the network": 1 - alone / watch.step,
     }
+
+
+def kernels(work):
+    """ACIC with each setting of `model.kernels`."""
+    figures = {}
+    for name in "stock", "fast", "compiled":
+        start, (_, watch) = now(), our_fit(work, 128, "--model.kernels", name)
+        figures[f"{name} kernels, clips per second"] = 128 / watch.step
+        figures[f"{name} kernels, seconds to the first step's end"] = watch.marks[0] - start
+    return figures
 
 
 def backbones(work):
     figures = {}
     for name in "tdnn", "resnet34", "conformer", "fcnn":
-        config = settings.read(CONFIGS / f"models/{name}.yaml")["model"]["init_args"]["backbone"]
-        theirs = plain_step(
-            work,
-            32,
-            instantiate(nn.Backbone, settings.merge(config, {"init_args": {"channels": 1, "bins": 128}}), name),
-            False,
-        )
-        _, watch = our_fit(work, 32, "--model.backbone", json.dumps(config), "--data.augmentation", "null")
+        theirs = plain_step(work, 32, False, backbone_of(name))
+        _, watch = our_fit(work, 32, "--model.backbone", json.dumps(backbone_of(name)), "--data.augmentation", "null")
         figures[f"{name} training, times the plain loop"] = theirs / watch.step
+        figures[f"{name} training, clips per second"] = 32 / watch.step
     return figures
 
 
 def pipeline(work):
-    theirs = plain_step(work, 128, None, True)
+    theirs = plain_step(work, 128, True, None)
     data, frontend = training.ClipDataModule(holdout=0, batch_size=128, augmentation=training.FastRDT()), nn.LogMel()
     task = training.Reconstruction(frontend=frontend, backbone=nn.DenseAutoencoder)
     data.prepare(task, cut_windows(survey(read_training_clips(work / "batch128")), 0))
     start = now()
     for batch in torch.utils.data.DataLoader(data.training_set(16000), batch_sampler=data.batches(16000)):
         data.augmentation.features(frontend.to(DEVICE), batch["waveform"].to(DEVICE), batch["seed"].tolist())
-    return {"input pipeline with RDT, times audiomentations": theirs * (STEPS + 1) / (now() - start)}
-
-
-def process(*arguments):
-    """Seconds, peak megabytes and output of a Python process."""
-    start = now()
-    child = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
-    output = child.stdout.read()
-    _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0, arguments
-    return now() - start, usage.ru_maxrss / 1024, output
+    return {"input pipeline with RDT, times audiomentations": theirs * STEPS / (now() - start)}
 
 
 def usual(work):
@@ -162,10 +139,10 @@ def usual(work):
 def default(work):
     data = usual(work)
     script = "import asd, sys; detector = asd.train(sys.argv[1]); [detector.score(path) for path in sys.argv[2:]]"
-    ours = process("-c", script, data, *data.glob("test/*"))[0]
-    commands = process("-m", "asd", "train", data, "--out", work / "detector")[0]
-    commands += process("-m", "asd", "score", work / "detector", data / "test")[0]
-    pyod = process(plain.__file__, "pyod", data)[0]
+    ours = process("-c", script, data, *data.glob("test/*")).seconds
+    commands = process("-m", "asd", "train", data, "--out", work / "detector").seconds
+    commands += process("-m", "asd", "score", work / "detector", data / "test").seconds
+    pyod = process(plain.__file__, "pyod", data).seconds
     seconds, _, epoch = process(plain.__file__, "autoencoder", data, 2)
     autoencoder = seconds + 98 * float(epoch)  # two of its 100 epochs are run
     return {
@@ -188,34 +165,45 @@ def scoring(work):
     start = now()
     for path in paths:
         detector.score(path)
-    return {"scoring, times real time": 10 * len(paths) / (now() - start)}
-
-
-def scale(work):
-    write_clips(work / "tenfold", 10000)
-    small, large = (
-        process("-m", "asd", "train", data, "--out", f"{data}-detector") for data in (usual(work), work / "tenfold")
-    )
-    figures = {
-        "ten times the clips, time": large[0] / small[0],
-        "1,000 clips, MB": small[1],
-        "10,000 clips, MB": large[1],
+    speed = 10 * len(paths) / (now() - start)
+    command = min(process("-m", "asd", "score", detector_in(work), paths[0]).seconds for _ in range(3))
+    return {
+        "scoring, times real time": speed,
+        "asd score on one clip, seconds": command,
+        "the same, times importing torch": command / min(process("-c", "import torch").seconds for _ in range(3)),
     }
+
+
+def clips(work):
+    write_clips(work / "tenfold", 10000)
+    folders = usual(work), work / "tenfold"
+    small, large = (process("-m", "asd", "train", data, "--out", f"{data}-detector") for data in folders)
+    stored = [sum(path.stat().st_size for path in Path(f"{data}-detector").rglob("*.*")) / 2**20 for data in folders]
+    return {
+        "training on ten times the clips, time": large.seconds / small.seconds,
+        "1,000 clips, MB": small.megabytes,
+        "10,000 clips, MB": large.megabytes,
+        "growth of the stored detector, MB": stored[1] - stored[0],
+    }
+
+
+def length(work):
     sounds, runs = [soundfile.read(path, dtype="int16")[0] for path in sorted(usual(work).glob("test/*"))], []
     for hours in 1, 10:
         with soundfile.SoundFile(work / "long.wav", "w", 16000, 1) as file:
             for number in range(360 * hours):
                 file.write(sounds[number % len(sounds)])
         runs.append(process("-m", "asd", "score", detector_in(work), work / "long.wav"))
-    return figures | {
-        "ten times the length, time": runs[1][0] / runs[0][0],
-        "1 hour, MB": runs[0][1],
-        "10 hours, MB": runs[1][1],
+    return {
+        "scoring ten times the length, time": runs[1].seconds / runs[0].seconds,
+        "1 hour, MB": runs[0].megabytes,
+        "10 hours, MB": runs[1].megabytes,
     }
 
 
 def main():
-    benchmarks = {function.__name__: function for function in (acic, backbones, pipeline, default, scoring, scale)}
+    parts = acic, kernels, backbones, pipeline, default, scoring, clips, length
+    benchmarks = {function.__name__: function for function in parts}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", default=list(benchmarks))
     names = parser.parse_args().names

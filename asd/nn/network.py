@@ -11,6 +11,7 @@ from asd.nn.backbones.base import Backbone
 from asd.nn.encoders import Encoder
 from asd.nn.extractor import Extractor, Outputs
 from asd.nn.frontends import FrontEnd
+from asd.nn.reuse import clip_vectors
 
 
 class Network(Extractor):
@@ -60,8 +61,7 @@ class Network(Extractor):
         else:
             embedding = self.backbone(features)
         if self.encoder:
-            with torch.no_grad():
-                vector = mix(self.encoder.grid(waveform).mean(1))
+            vector = mix(clip_vectors(self.encoder, waveform))
             embedding = torch.cat([embedding, vector.to(embedding.dtype)], 1)
         if self.decoder:
             residuals = features[:, 0].mT - self.decoder(embedding)[:, None]

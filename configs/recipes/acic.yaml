@@ -14,6 +14,14 @@ scores:
     scorer: {class_path: asd.scorers.MSP}
 output: acic-knn
 
+variants:
+  reference: # as the paper has it, without asd's shortcuts
+    members:
+      acic:
+        model: {init_args: {kernels: stock}}
+        data: {augmentation: {class_path: asd.training.RDT}}
+        trainer: {precision: 32-true}
+
 quick:
   trainer.max_epochs: 2
   members.acic.model.backbone.name: test_resnet

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from lightning import Callback
@@ -21,6 +22,7 @@ from asd.training.examples import Examples
 from asd.training.mixup import Blend, Mixup
 from asd.training.objectives import Objective, Targets
 from asd.training.tasks.base import Task
+from asd.training.winograd import Winograd
 
 
 class ScoringTask(Task):
@@ -34,6 +36,8 @@ class ScoringTask(Task):
         mixup: Blend clips within a batch.
         encoder: A Hugging Face name or a folder. The frozen model's clip vector is joined to the embedding.
         last_epochs: Score with the mean of this many last epochs' scores. Their weights are all kept.
+        kernels: `fast` trains with Winograd's convolutions on a CPU, `stock` with torch's own, and `compiled` through
+            `torch.compile`, which needs a C++ compiler and minutes to start.
     """
 
     scorer: Scorer
@@ -48,11 +52,13 @@ class ScoringTask(Task):
         mixup: Mixup | None = None,
         encoder: str | None = None,
         last_epochs: int = 1,
+        kernels: Literal["fast", "stock", "compiled"] = "fast",
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self._frontend, self.make_backbone, self.encoder = [frontend], backbone, encoder  # owned by the network alone
         self.sample_rate, self.mixup, self.last_epochs = frontend.sample_rate, mixup, last_epochs
+        self.kernels = kernels
         self._objectives = objectives or self.default_objectives()
         object.__setattr__(self, "scorer", scorer or self.default_scorer())  # no submodule: it is fitted anew each time
         self.snapshots: Sequence[Network] = ()
@@ -88,6 +94,8 @@ class ScoringTask(Task):
 
     def on_fit_start(self) -> None:
         self.data.augmentation.check(self.network.frontend, self.encoder is not None)
+        if self.kernels == "compiled":
+            self.network.backbone.compile()
 
     def forward(self, waveform: Tensor) -> Outputs:
         return self.network(waveform)
@@ -102,7 +110,8 @@ class ScoringTask(Task):
             waveform, mix = blend(waveform), Blend()
         seeds, cropped = batch["seed"].tolist(), bool(self.data.crop)
         features = self.data.augmentation.features(self.network.frontend, waveform, seeds, cropped)
-        outputs = self.network.from_features(features, waveform, mix)
+        with Winograd() if self.kernels == "fast" and self.device.type == "cpu" else nullcontext():
+            outputs = self.network.from_features(features, waveform, mix)
 
         total = sum(value.sum() for value in outputs.values()) * torch.zeros(())  # DDP wants a gradient for every head
         terms: dict[str, Tensor] = {}
