@@ -45,14 +45,24 @@ def test_density_divides_by_the_neighbours_own_spacing():
     np.testing.assert_allclose(distances(scorers.Neighbours(density=0.5)), expected, rtol=1e-4)
 
 
-def test_a_search_in_blocks_that_bars_related_clips(monkeypatch):
-    monkeypatch.setattr(scorers.neighbours, "_BLOCK", 100)
-    scorer, groups = scorers.Neighbours(bands=2), 2 * torch.arange(30)
-    distances(scorer)
-    expected = [np.sort(cdist(part, part))[:, 1] for part in np.split(NORMAL, 2, 1)]
-    np.testing.assert_allclose(
-        scorer.apart({"embedding": torch.tensor(NORMAL).float()}, groups, groups).T, expected, rtol=1e-4
-    )
+@pytest.mark.parametrize("block", [1000, 10**9])
+@pytest.mark.parametrize("metric", ["euclidean", "rms", "cosine"])
+@pytest.mark.parametrize(("density", "floor"), [(0, 0), (0.5, 0), (0.5, 0.3)])
+def test_a_search_in_blocks_or_at_once_bars_related_clips(monkeypatch, block, metric, density, floor):
+    monkeypatch.setattr(scorers.search, "BLOCK", block)
+    rng = np.random.default_rng(0)
+    vectors, groups = rng.normal(1, 1, (203, 8)), rng.integers(150, size=203)
+    expected = []
+    for part in np.split(vectors, 2, 1):
+        apart = (
+            cdist(part, part, "cosine" if metric == "cosine" else "euclidean") / (2 if metric == "rms" else 1) + floor
+        )
+        apart[np.abs(groups[:, None] - groups) <= 1] = np.inf
+        expected.append(np.sort(apart * (apart.min(1) / apart.min(1).mean()) ** -density)[:, :3].mean(1))
+    scorer = scorers.Neighbours(metric=metric, k=3, bands=2, density=density, floor=floor)
+    outputs, groups = {"embedding": torch.tensor(vectors).float()}, torch.tensor(groups)
+    scorer.fit(scorers.Normal(outputs, groups, 0 * groups, []))
+    np.testing.assert_allclose(scorer.apart(outputs, (groups, groups)).T, expected, rtol=1e-4)
 
 
 def test_whitening_is_a_shrunk_mahalanobis_metric():

@@ -14,6 +14,7 @@ _MANY = 500  # recordings: one of them no longer sways the whitening, so barring
 _POOLED_WEIGHT = 16  # in clips: how far a band's relative spread is drawn to that of all bands
 _LEAST_SPREAD = 0.01  # of the mean
 _FEWEST_TO_EXCLUDE = 20
+_NOBODY = torch.zeros(0, dtype=torch.long)
 
 
 @torch.no_grad()
@@ -22,18 +23,23 @@ def calibrate(tree: Node, evidence: Evidence) -> tuple[Tensor, list[int]]:
 
     Among enough recordings such suspects are left out of the fit, so that a faulty one does not pass for normal.
     """
-    nobody = torch.zeros(0, dtype=torch.long)
-    scores = _fit(tree, evidence, nobody)[:, 0]
+    scores = _fit(tree, evidence, _NOBODY)[:, 0]
     suspects = _far_out(scores, evidence)
     if not len(suspects) or not can_exclude(evidence):
         return scores, suspects.tolist()
-    alone = _fit(tree, evidence, suspects)[:, 0]
-    if len(suspects) > 1:  # suspects that vouch for each other are a rare condition
-        isolated = [_excess(scores, evidence, group) > 0.5 * _excess(alone, evidence, group) for group in suspects]
-        if not all(isolated):
-            suspects = suspects[torch.tensor(isolated)]
-            alone = _fit(tree, evidence, suspects)[:, 0]
-    return alone, suspects.tolist()
+    if len(suspects) > 1:
+        suspects = _isolated(tree, evidence, suspects)
+    return _fit(tree, evidence, suspects)[:, 0], suspects.tolist()
+
+
+def _isolated(tree: Node, evidence: Evidence, suspects: Tensor) -> Tensor:
+    """Suspects that vouch for each other are a rare condition. A sample of the other recordings is enough to tell."""
+    groups = evidence.groups.unique()
+    step = max(len(groups) // (_MANY + len(suspects)), 1)
+    evidence = evidence.without(groups[(torch.arange(len(groups)) % step > 0) & ~torch.isin(groups, suspects)])
+    together, alone = (_fit(tree, evidence, barred)[:, 0] for barred in (_NOBODY, suspects))
+    keep = [_excess(together, evidence, group) > 0.5 * _excess(alone, evidence, group) for group in suspects]
+    return suspects[torch.tensor(keep)]
 
 
 def can_exclude(evidence: Evidence) -> bool:
@@ -81,7 +87,7 @@ def _fit_leaf(leaf: Leaf, evidence: Evidence, barred: Tensor) -> Tensor:
         return leaf({leaf.network: queries})
     if isinstance(leaf.scorer, Neighbours) and len(normal.groups.unique()) >= _MANY:
         leaf.scorer.fit(normal)
-        return leaf.scorer.apart(queries, evidence.groups, normal.groups)
+        return leaf.scorer.apart(queries, (evidence.groups, normal.groups))
     scores, order = [], []
     for fold in range(min(_FOLDS, len(groups))):
         left_out = groups[fold::_FOLDS]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -62,6 +62,12 @@ class Evidence:
         }
         return cls(references, dict(nested["query"]), flat["groups"], flat["domains"], flat["shares"], flat["taught"])
 
+    def without(self, groups: Tensor) -> "Evidence":
+        rows = ~torch.isin(self.groups, groups)
+        references = {name: normal[~torch.isin(normal.groups, groups)] for name, normal in self.references.items()}
+        queries = {name: {key: value[rows] for key, value in own.items()} for name, own in self.queries.items()}
+        return Evidence(references, queries, self.groups[rows], self.domains[rows], self.shares[rows], self.taught)
+
     def joined(self, other: "Evidence") -> "Evidence":
         ours, theirs = self.tensors(), other.tensors()
         return Evidence.from_tensors({key: torch.cat([value, theirs[key]]) for key, value in ours.items()})
@@ -92,18 +98,19 @@ def gather(
         learns = {output for scorer in scorers if scorer.needs_clips for output in scorer.reads}
         rate = network.module.sample_rate
         wanted = windows if learns and name not in replays else held_out
-        known, asked = [], []
+        known, asked = _Table(len(wanted)), _Table(sum(len(shares(window)) for window in wanted))
         label = f"Listening to {windows[0].clip.unit}"
         for window, samples in zip(track(wanted, label), read_windows(wanted, rate), strict=True):
             outputs = pick(network.hear(samples), reads)
-            known.append((window, pick(outputs, learns)))
+            known.add(pick(outputs, learns))
             for share in shares(window):
                 length = round(share * hearing.window * rate)
                 start = (window.group * 0.618) % 1 * max(len(samples) - length, 0)
-                asked.append(outputs if share == 1 else pick(network.hear(samples[int(start) :][:length]), reads))
+                asked.add(outputs if share == 1 else pick(network.hear(samples[int(start) :][:length]), reads))
+        references[name] = replace(normal_of([(window, {}) for window in wanted]), outputs=known.columns)
         if learns and name in replays:
-            known = [(window, pick(outputs, learns)) for window, outputs in replays[name](network)]
-        references[name], queries[name] = normal_of(known), stack(asked)
+            references[name] = normal_of([(w, pick(outputs, learns)) for w, outputs in replays[name](network)])
+        queries[name] = asked.columns
         network.release()
     painter, shown = Painter(hearing.recorded_rate, hearing.window), sitters(windows)
     portraits = map(painter.paint, read_windows(shown, painter.rate))
@@ -111,6 +118,21 @@ def gather(
     rows = normal_of([(window, {}) for window in held_out for _ in shares(window)])
     heard_shares = torch.tensor([share for window in held_out for share in shares(window)])
     return Evidence(references, queries, rows.groups, rows.domains, heard_shares, torch.zeros(0, dtype=torch.long))
+
+
+class _Table:
+    """Rows in place. Thousands of small tensors, kept between large passing ones, would fragment the heap."""
+
+    def __init__(self, rows: int) -> None:
+        self.rows, self.filled = rows, 0
+        self.columns: Outputs = {}
+
+    def add(self, row: Outputs) -> None:
+        for name, value in row.items():
+            if not self.filled:
+                self.columns[name] = value.new_empty(self.rows, *value.shape[1:])
+            self.columns[name][self.filled] = value[0]
+        self.filled += 1
 
 
 def pick(outputs: Outputs, names: Iterable[str]) -> Outputs:

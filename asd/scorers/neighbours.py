@@ -7,9 +7,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from asd.errors import AsdError
+from asd.scorers import search
 from asd.scorers.base import Normal, Scorer, related
 
-_BLOCK = 1 << 20  # distances held at once: few enough to stay in a CPU's cache
 _WIDEST_WHITENING = 1024
 
 
@@ -64,15 +64,15 @@ class Neighbours(Scorer):
         self.lengths = self.references.square().sum(2)
         self.scales = torch.ones_like(self.lengths)
         if self.density:
-            spacing = self._nearest(self.references, 1, normal.groups, normal.groups)[..., 0] + 1e-12
+            spacing = self._nearest(self.references, 1, (normal.groups, normal.groups), False)[..., 0] + 1e-12
             self.scales = (spacing / spacing.mean(1, keepdim=True)) ** -self.density
 
     def forward(self, outputs: dict[str, Tensor]) -> Tensor:
         return self.apart(outputs)
 
-    def apart(self, outputs: dict[str, Tensor], groups: Tensor | None = None, fitted: Tensor | None = None) -> Tensor:
-        """Scores in which no clip has a related reference as its neighbour. `fitted` are the references' groups."""
-        nearest = self._nearest(self._project(self._banded(outputs)), self.k, groups, fitted)
+    def apart(self, outputs: dict[str, Tensor], groups: tuple[Tensor, Tensor] | None = None) -> Tensor:
+        """Given the `groups` of the clips and of the references, no clip has a related reference as its neighbour."""
+        nearest = self._nearest(self._project(self._banded(outputs)), self.k, groups, self.density > 0)
         return (nearest.mean(2) if self.reduce == "mean" else nearest[..., -1]).T
 
     def _banded(self, outputs: dict[str, Tensor]) -> Tensor:
@@ -97,41 +97,38 @@ class Neighbours(Scorer):
         return torch.linalg.solve_triangular(lower, identity, upper=False).mT.float().contiguous()
 
     def _distance(self, squares: Tensor) -> Tensor:
-        """In place."""
-        squares = squares.clamp_(min=0)
         if self.metric == "cosine":
-            return squares.div_(2).add_(self.floor)
-        return squares.div_(self.references.shape[2] if self.metric == "rms" else 1).sqrt_().add_(self.floor)
+            return squares / 2 + self.floor
+        return (squares / self._unit).sqrt() + self.floor
 
-    def _nearest(self, queries: Tensor, k: int, groups: Tensor | None, fitted: Tensor | None) -> Tensor:
+    @property
+    def _unit(self) -> int:
+        return self.references.shape[2] if self.metric == "rms" else 1
+
+    def _nearest(self, queries: Tensor, k: int, groups: tuple[Tensor, Tensor] | None, scaled: bool) -> Tensor:
         """(bands, clips, k). Matrix products find the neighbours; subtraction measures them without rounding error."""
         bands, count = self.lengths.shape
-        if torch.compiler.is_exporting() or queries.shape[1] * bands * count <= _BLOCK:
-            found = self._search(queries, slice(None), min(k, count), _pairs(groups, fitted))
+        if torch.compiler.is_exporting() or queries.shape[1] * bands * count <= search.BLOCK:
+            rough = (-2 * queries) @ self.references.mT + self.lengths[:, None]
+            if scaled:  # otherwise this is in the order of the distances
+                rough = self._distance((rough + queries.square().sum(2, True)).clamp(min=0)) * self.scales[:, None]
+            if groups:
+                rough = rough.masked_fill(related(*groups), torch.inf)
+            found = rough.topk(min(k, count), largest=False).indices
         else:
-            rows, parts = max(_BLOCK // count, 1), []
-            for first in range(0, queries.shape[1], rows):
-                block, barred = queries[:, first : first + rows], _pairs(groups, fitted, slice(first, first + rows))
-                each = [self._search(block, slice(band, band + 1), min(k, count), barred) for band in range(bands)]
-                parts.append(torch.cat(each))
-            found = torch.cat(parts, 1)
+            found = self._search(queries, min(k, count), groups, scaled)
         band = torch.arange(bands, device=found.device)[:, None, None]
         squares = (queries[:, :, None] - self.references[band, found]).square().sum(3)
         return self._distance(squares) * self.scales[band, found]
 
-    def _search(self, queries: Tensor, bands: slice, k: int, barred: tuple[Tensor, ...] | None) -> Tensor:
-        queries = queries[bands]
-        rough = (-2 * queries) @ self.references[bands].mT
-        rough += self.lengths[bands, None]
-        if self.density:  # otherwise the order of the squares is that of the distances
-            rough = self._distance(rough.add_(queries.square().sum(2, keepdim=True))).mul_(self.scales[bands, None])
-        if barred is not None:
-            rough[:, barred[0], barred[1]] = torch.inf
-        return rough.topk(k, largest=False).indices
-
-
-def _pairs(groups: Tensor | None, fitted: Tensor | None, rows: slice = slice(None)) -> tuple[Tensor, ...] | None:
-    return None if groups is None or fitted is None else related(groups[rows], fitted).nonzero(as_tuple=True)
+    def _search(self, queries: Tensor, k: int, groups: tuple[Tensor, Tensor] | None, scaled: bool) -> Tensor:
+        references, scales = self.references, self.scales if scaled else None
+        if self.metric != "cosine":
+            return search.nearest(queries, references, k, scales, self.floor * self._unit**0.5, groups)
+        # This metric is a square, so its floor is one more dimension in which queries and references differ.
+        scales = None if scales is None else scales.sqrt()
+        queries = functional.pad(queries, (0, 1), value=(2 * self.floor) ** 0.5)
+        return search.nearest(queries, functional.pad(references, (0, 1)), k, scales, 0, groups)
 
 
 class Cosine(Neighbours):
