@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import fmean
 
 import plain
 import soundfile
@@ -41,16 +42,38 @@ def now():
 
 
 class Stopwatch(Callback):
+    """Times each step but the first, from the end of the one before."""
+
     def on_train_start(self, trainer, task):
-        self.marks = []
+        self.steps, self.alone, self.first, self.last = [], [], None, None
 
     def on_train_batch_end(self, trainer, task, outputs, batch, index):
-        self.marks.append(now())
-        self.batch = batch
+        self.first = self.first or now()
+        if self.last:
+            self.steps.append(now() - self.last)
+            self.between(trainer, task, batch)
+        self.last = now()
+
+    def between(self, trainer, task, batch):
+        pass
 
     @property
     def step(self):
-        return (self.marks[-1] - self.marks[0]) / (len(self.marks) - 1)
+        return fmean(self.steps)
+
+
+class TakingTurns(Stopwatch):
+    """Also times the network alone on ready features, in turn with the steps so that both meet the same load."""
+
+    def between(self, trainer, task, batch):
+        features, optimizer = task.network.frontend(batch["waveform"]), trainer.optimizers[0]
+        start = now()
+        optimizer.zero_grad()
+        with trainer.precision_plugin.forward_context(), Winograd():
+            logits = task.network.from_features(features, batch["waveform"])["logits"]
+        torch.nn.functional.cross_entropy(logits, batch["target"]).backward()
+        optimizer.step()
+        self.alone.append(now() - start)
 
 
 def epoch_of(work, batch_size):
@@ -62,14 +85,20 @@ def backbone_of(model):
     return settings.read(CONFIGS / f"models/{model}.yaml")["model"]["init_args"]["backbone"]
 
 
-def our_fit(work, batch_size, *options):
+def our_fit(work, batch_size, *options, watch=Stopwatch):
     arguments = ["fit", "--config", CONFIGS / "models/acic.yaml", "--data.root", epoch_of(work, batch_size)]
     arguments += ["--model.attribute", "kind", "--data.holdout", 0, "--data.batch_size", batch_size]
     arguments += ["--trainer.max_epochs", 1, "--trainer.devices", 1, "--trainer.default_root_dir", work / "runs"]
-    arguments += ["--trainer.callbacks+", "__main__.Stopwatch", "--data.num_workers", 4 * (DEVICE == "cuda"), *options]
+    arguments += [
+        "--trainer.callbacks+",
+        f"__main__.{watch.__name__}",
+        "--data.num_workers",
+        4 * (DEVICE == "cuda"),
+        *options,
+    ]
     with contextlib.redirect_stdout(sys.stderr):
         trainer = cli.run([str(argument) for argument in arguments]).trainer
-    return trainer, next(callback for callback in trainer.callbacks if isinstance(callback, Stopwatch))
+    return next(callback for callback in trainer.callbacks if isinstance(callback, Stopwatch))
 
 
 def plain_step(work, batch_size, augment, backbone):
@@ -79,23 +108,12 @@ def plain_step(work, batch_size, augment, backbone):
 
 def acic(work):
     theirs = plain_step(work, 128, True, backbone_of("acic"))
-    trainer, watch = our_fit(work, 128)
-    network, batch = trainer.lightning_module.network.to(DEVICE).train(), watch.batch
-    optimizer, features = torch.optim.Adam(network.parameters(), fused=True), network.frontend(batch["waveform"])
-    marks = []
-    for _ in range(STEPS):
-        optimizer.zero_grad()
-        with trainer.precision_plugin.forward_context(), Winograd():
-            logits = network.from_features(features, batch["waveform"])["logits"]
-        torch.nn.functional.cross_entropy(logits, batch["target"]).backward()
-        optimizer.step()
-        marks.append(now())
-    alone = (marks[-1] - marks[0]) / (STEPS - 1)
+    watch = our_fit(work, 128, watch=TakingTurns)
     return {
         "ACIC training, times the plain loop": theirs / watch.step,
         "ACIC training, clips per second": 128 / watch.step,
         "the plain loop, clips per second": 128 / theirs,
-        "ACIC step, share outside the network": 1 - alone / watch.step,
+        "ACIC step, share outside the network": 1 - fmean(watch.alone) / watch.step,
     }
 
 
@@ -103,9 +121,9 @@ def kernels(work):
     """ACIC with each setting of `model.kernels`."""
     figures = {}
     for name in "stock", "fast", "compiled":
-        start, (_, watch) = now(), our_fit(work, 128, "--model.kernels", name)
+        start, watch = now(), our_fit(work, 128, "--model.kernels", name)
         figures[f"{name} kernels, clips per second"] = 128 / watch.step
-        figures[f"{name} kernels, seconds to the first step's end"] = watch.marks[0] - start
+        figures[f"{name} kernels, seconds to the first step's end"] = watch.first - start
     return figures
 
 
@@ -113,7 +131,7 @@ def backbones(work):
     figures = {}
     for name in "tdnn", "resnet34", "conformer", "fcnn":
         theirs = plain_step(work, 32, False, backbone_of(name))
-        _, watch = our_fit(work, 32, "--model.backbone", json.dumps(backbone_of(name)), "--data.augmentation", "null")
+        watch = our_fit(work, 32, "--model.backbone", json.dumps(backbone_of(name)), "--data.augmentation", "null")
         figures[f"{name} training, times the plain loop"] = theirs / watch.step
         figures[f"{name} training, clips per second"] = 32 / watch.step
     return figures

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from asd.detector.evidence import pick
 from asd.errors import AsdError
-from asd.nn import Backbone, Encoder, FrontEnd, Network, Outputs
+from asd.nn import Autoencoder, Backbone, Encoder, FrontEnd, Network, Outputs
 from asd.parts import describe
 from asd.scorers import Scorer
 from asd.training import checkpoints
@@ -95,7 +95,9 @@ class ScoringTask(Task):
     def on_fit_start(self) -> None:
         self.data.augmentation.check(self.network.frontend, self.encoder is not None)
         if self.kernels == "compiled":
-            self.network.backbone.compile()
+            backbone = self.network.backbone
+            for part in (backbone.encoder, backbone.decoder) if isinstance(backbone, Autoencoder) else (backbone,):
+                part.compile()
 
     def forward(self, waveform: Tensor) -> Outputs:
         return self.network(waveform)

@@ -1,0 +1,85 @@
+"""The fast paths give what the plain ones give."""
+
+import copy
+import shutil
+
+import pytest
+import torch
+from support import SMALL_TDNN, checkpoint_in, small_ast
+from torch import nn
+
+import asd.nn
+from asd.nn import reuse
+from asd.recipes.recipe import Recipe
+from asd.training.winograd import Winograd
+
+
+def gradients(layer, maps):
+    out = layer(maps)
+    weights = torch.randn(out.shape, generator=torch.Generator().manual_seed(0)).to(out)
+    return out, *torch.autograd.grad((out * weights).sum(), [maps, *layer.parameters()])
+
+
+@pytest.mark.parametrize("shape", [(16, 8, 8), (9, 13, 70), (2, 100, 101), (300, 4, 10)])
+@pytest.mark.parametrize("order", [torch.contiguous_format, torch.channels_last])
+def test_winograd_gives_torchs_convolution_and_gradients(shape, order):
+    torch.manual_seed(0)
+    layer = nn.Conv2d(48, 56, 3, padding=1, bias=order == torch.contiguous_format).to(memory_format=order)
+    maps = torch.randn(shape[0], 48, *shape[1:]).contiguous(memory_format=order).requires_grad_()
+    expected = gradients(copy.deepcopy(layer).double(), maps.double())
+    with Winograd():
+        found = gradients(layer, maps)
+    assert not torch.equal(found[0], layer(maps))
+    for ours, theirs in zip(found, expected, strict=True):
+        assert (ours - theirs).norm() < 2e-5 * theirs.norm()
+
+
+@pytest.mark.parametrize("other", [{"stride": 2}, {"dilation": 2}, {"groups": 2}, {"padding": 0}, {"kernel_size": 5}])
+def test_winograd_leaves_other_convolutions_alone(other):
+    layer, maps = nn.Conv2d(96, 96, **{"kernel_size": 3, "padding": 1} | other), torch.randn(16, 96, 8, 8)
+    with Winograd():
+        out = layer(maps)
+    assert torch.equal(out, layer(maps))
+
+
+def test_an_encoder_hears_a_clip_once_until_it_or_the_clip_changes(monkeypatch):
+    small_ast("ast")
+    first, second, clips, heard = asd.nn.Encoder("ast"), asd.nn.Encoder("ast"), torch.randn(3, 8000), []
+    expected = first.grid(clips).mean(1)
+    for encoder in first, second:
+        encoder.model.register_forward_hook(lambda *_: heard.append(None))
+    torch.testing.assert_close(reuse.clip_vectors(first, clips), expected)
+    torch.testing.assert_close(reuse.clip_vectors(second, clips.flip(0)), expected.flip(0))
+    assert len(heard) == 3
+
+    clips[1] *= 2
+    torch.testing.assert_close(reuse.clip_vectors(first, clips), first.grid(clips).mean(1))
+    first.load_state_dict({name: 2 * value for name, value in first.state_dict().items()})
+    torch.testing.assert_close(reuse.clip_vectors(first, clips), first.grid(clips).mean(1))
+
+    monkeypatch.setattr(reuse, "_MOST", len(reuse._vectors))
+    reuse.clip_vectors(first, torch.randn(3, 8000))
+    assert len(reuse._vectors) == reuse._MOST
+
+
+def test_the_reference_path_can_be_chosen():
+    member = Recipe.load("acic", variant="reference").system().members["acic"]
+    assert member.model["init_args"]["kernels"] == "stock"
+    assert member.model["init_args"]["backbone"]["init_args"]["name"] == "resnet18"
+    assert (member.data["augmentation"]["class_path"], member.trainer["precision"]) == ("asd.training.RDT", "32-true")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs a C++ compiler")
+def test_a_compiled_fit_learns_the_same_weights(cli, tiny):
+    states = []
+    for kernels in "stock", "compiled":
+        options = [
+            "--model.kernels",
+            kernels,
+            "--model.optimizer={class_path: torch.optim.SGD}",
+            "--trainer.max_epochs=1",
+        ]
+        cli("fit", *SMALL_TDNN, "--data.root", tiny / "tonal", *options, "--trainer.default_root_dir", kernels)
+        states.append(torch.load(checkpoint_in(kernels), weights_only=True)["state_dict"])
+    torch.testing.assert_close(*states, atol=1e-3, rtol=1e-2)
