@@ -1,4 +1,5 @@
 import struct
+from dataclasses import replace
 from pathlib import Path
 
 import av
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 from support import RATE, sound, write
 
 from asd import AsdError
-from asd.audio import cut, open_array, open_file, slide, usable_band
+from asd.audio import cut, open_array, open_file, riff, slide, usable_band
 
 
 def read(path, **options):
@@ -35,6 +36,7 @@ def write_m4a(path, samples, rate, **options):
         ("a.wav", {"format": "RF64"}),
         ("é 音.WAV", {"format": "WAV"}),
         ("a.flac", {}),
+        ("a.caf", {}),
     ],
 )
 def test_lossless_formats_give_the_same_score(detector, name, options):
@@ -53,13 +55,48 @@ def test_lossy_formats_give_the_tone_that_was_written(suffix):
     assert samples.std() == pytest.approx(0.3 / np.sqrt(2), rel=0.05)
 
 
-@pytest.mark.parametrize("length", [0xFFFFFFFF, 0x7FFFFFFF, 0x7FFFF000, 0x80000000])
+@pytest.mark.parametrize("length", [0, 0xFFFFFFFF, 0x7FFFFFFF, 0x7FFFF000, 0x80000000])
 def test_the_header_that_a_recorder_writes_to_a_pipe(length):
     content = bytearray(write("a.wav", sound(0)).read_bytes())
     content[4:8] = struct.pack("<I", min(length + 36, 0xFFFFFFFF))
     content[40:44] = struct.pack("<I", length)
     Path("b.wav").write_bytes(content)
     np.testing.assert_array_equal(read("b.wav"), read("a.wav"))
+
+
+def with_length(content, length):
+    return content[:40] + struct.pack("<I", length) + content[44:]
+
+
+def test_audio_past_the_length_that_stands_for_unknown_is_heard(monkeypatch):
+    """A recorder's 2 GB, scaled down."""
+    monkeypatch.setattr(riff, "_UNKNOWN", [(32000, 32000)])
+    Path("b.wav").write_bytes(with_length(write("a.wav", sound(0)).read_bytes(), 32000))
+    np.testing.assert_array_equal(read("b.wav"), read("a.wav"))
+    np.testing.assert_array_equal(read("b.wav", start=1.5), read("a.wav")[24000:])
+
+
+def test_a_header_that_stops_short_of_the_audio_is_refused():
+    content = write("a.wav", sound(0)).read_bytes()
+    for length in range(20000, 22000, 2):
+        Path("b.wav").write_bytes(with_length(content, length))
+        with pytest.raises(AsdError, match=r"b\.wav: the file goes on past the length in its header"):
+            read("b.wav")
+
+
+@pytest.mark.parametrize("tail", [bytes(9000), b"LIST" + struct.pack("<I", 5000) + b"x" * 5000, b"ID3\4" + b"x" * 5000])
+def test_padding_and_tags_after_the_audio_are_not_heard(tail):
+    Path("b.wav").write_bytes(write("a.wav", sound(0)).read_bytes() + tail)
+    np.testing.assert_array_equal(read("b.wav"), read("a.wav"))
+
+
+def test_a_flac_file_that_states_no_length_is_read_up_to_the_limit():
+    content = bytearray(write("a.flac", sound(0)).read_bytes())
+    content[22:26] = bytes(4)
+    Path("b.flac").write_bytes(content)
+    np.testing.assert_array_equal(read("b.flac"), read("a.flac"))
+    with pytest.raises(AsdError, match="longer than the limit"):
+        list(replace(open_file(Path("b.flac")), max_hours=1 / 3600).blocks())
 
 
 def test_extra_chunks_are_not_heard():

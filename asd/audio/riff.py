@@ -1,0 +1,34 @@
+"""Whether a WAV header accounts for all the audio. libsndfile stops where the header does, without a word."""
+
+import os
+import re
+import struct
+from pathlib import Path
+from typing import Literal
+
+_UNKNOWN = (0, 0), (0x7FFF0000, 0x80000000), (0xFFFF0000, 0xFFFFFFFF)
+_TRIFLE = 1024  # bytes
+
+
+def is_unknown(length: int) -> bool:
+    """The lengths that recorders write to a pipe."""
+    return any(low <= length <= high for low, high in _UNKNOWN)
+
+
+def overrun(path: Path) -> Literal["unknown", "stale"] | None:
+    """What kind of length the header states, if audio goes on past it. Chunks, tags and zeros are not audio."""
+    with path.open("rb") as file:
+        if file.read(12)[:4] != b"RIFF":
+            return None
+        while len(header := file.read(8)) == 8:
+            name, length = struct.unpack("<4sI", header)
+            left = path.stat().st_size - file.seek(length + length % 2, os.SEEK_CUR)
+            if name == b"data":
+                file.seek(-(length % 2), os.SEEK_CUR)  # not every writer pads a chunk
+                rest = file.read(_TRIFLE)
+                chunk = re.match(rb"\0?[\w ]{4}(.{4})", rest, re.DOTALL)
+                is_chunk = chunk is not None and int.from_bytes(chunk[1], "little") <= left
+                if left < _TRIFLE or is_chunk or rest.startswith((b"ID3", b"APETAGEX")):
+                    return None
+                return "unknown" if is_unknown(length) else "stale" if any(rest) else None
+    return None
