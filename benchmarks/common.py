@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import resource
 import subprocess
 import sys
 import tempfile
@@ -27,17 +28,22 @@ class Finished(NamedTuple):
     output: bytes
 
 
-def process(*arguments):
+def process(*arguments, status=0, megabytes=None):
     """Run Python. The peak memory is polled, since the kernel's own figure starts from that of this process."""
+
+    def cap():
+        if megabytes:
+            resource.setrlimit(resource.RLIMIT_DATA, (megabytes << 20,) * 2)
+
     start, peak = time.perf_counter(), 0
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-        child = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=output, stderr=errors)
+        child = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=output, stderr=errors, preexec_fn=cap)
         while child.poll() is None:
             found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{child.pid}/status").read_text())
             peak = int(found[1]) if found else peak
             time.sleep(0.02)
         output.seek(0), errors.seek(0)
-        assert child.returncode == 0, errors.read().decode()
+        assert child.returncode == status, errors.read().decode()
         return Finished(time.perf_counter() - start, peak / 1024, output.read())
 
 

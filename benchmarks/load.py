@@ -1,20 +1,20 @@
-"""The server under load, and `asd inspect` at scale.
+"""The server under load, `asd inspect` at scale, and files past the limits.
 
-python benchmarks/load.py [server] [inspect]
+python benchmarks/load.py [server] [inspect] [limits]
 """
 
+import random
 import socket
+import struct
 import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
 import psutil
-import soundfile
-from common import record
+from common import process, record, write_clips
 
 import asd
 from asd.synthetic import Size, generate
@@ -53,23 +53,59 @@ def server(work):
 
 def inspect(work):
     """100,000 short clips against 10,000."""
-    sound, seconds = (
-        soundfile.read(next(generate(work / "one", Size(1, 0, 1, 0.3), machines=["tonal"]).rglob("*.wav")))[0],
-        [],
-    )
+    runs = []
     for count in 10_000, 100_000:
-        (folder := work / str(count)).mkdir()
-        for number in range(count):
-            soundfile.write(folder / f"{number}.wav", sound, 16000)
-        start = time.perf_counter()
-        subprocess.run([*ASD, "inspect", folder], check=True, capture_output=True)
-        seconds.append(time.perf_counter() - start)
-    return {"ten times the clips, time": seconds[1] / seconds[0]}
+        write_clips(work / str(count), count, seconds=0.5)
+        runs.append(process("-m", "asd", "inspect", work / str(count)))
+    return {
+        "ten times the clips, time": runs[1].seconds / runs[0].seconds,
+        "100,000 clips, seconds": runs[1].seconds,
+        "100,000 clips, MB": runs[1].megabytes,
+    }
+
+
+def sparse_wav(path, rate, channels, seconds):
+    """A second of noise, and then a hole that takes no disk."""
+    size = 2 * channels * rate * seconds
+    fields = (
+        b"RIFF",
+        size + 36,
+        b"WAVEfmt ",
+        16,
+        1,
+        channels,
+        rate,
+        2 * channels * rate,
+        2 * channels,
+        16,
+        b"data",
+        size,
+    )
+    with path.open("wb") as file:
+        file.write(struct.pack("<4sI8sIHHIIHH4sI", *fields) + random.Random(0).randbytes(2 * channels * rate))
+        file.truncate(44 + size)
+    return path
+
+
+def limits(work):
+    """`asd score` with 1.5 GB of memory on files past each limit, against a clip that is judged."""
+    write_clips(work / "data", 20)
+    asd.train(work / "data", work / "detector")
+
+    def score(shape, status):
+        path = sparse_wav(work / "clip.wav", *shape)
+        return process("-m", "asd", "score", work / "detector", path, status=status, megabytes=1536)
+
+    usual = score((16000, 1, 10), 0).seconds
+    past = {"49 hours": (8000, 1, 49 * 3600), "1,000 channels": (16000, 1000, 100), "1.5 MHz": (1_536_000, 1, 1000)}
+    figures = {f"refusing {name}, time": score(shape, 1).seconds / usual for name, shape in past.items()}
+    return figures | {"judging 64 channels at 768 kHz, MB": score((768_000, 64, 10), 0).megabytes}
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["server", "inspect"]:
+    parts = {"server": server, "inspect": inspect, "limits": limits}
+    for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as scratch:
-            figures = {"server": server, "inspect": inspect}[name](Path(scratch))
+            figures = parts[name](Path(scratch))
         record(f"load {name}", figures)
-        print(*(f"{key}: {value:.1f}" for key, value in figures.items()), sep="\n")
+        print(*(f"{key}: {value:.1f}" for key, value in figures.items()), sep="\n", flush=True)
