@@ -7,6 +7,10 @@ class AsdError(Exception):
     """Bad input or an impossible request. The message names the file and the cause."""
 
 
+class Silent(AsdError):
+    """A recording that reads whole, and is all digital silence."""
+
+
 class Unsuitable(AsdError):
     """The data lacks what a way of learning needs, such as a second section."""
 

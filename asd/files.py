@@ -4,6 +4,7 @@ import csv
 import hashlib
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,6 +16,8 @@ from filelock import FileLock, Timeout
 from asd.errors import AsdError
 
 StrPath = str | os.PathLike[str]
+
+INNER_LOCK = ".asd.lock"
 
 
 @contextmanager
@@ -33,6 +36,10 @@ def replacing(path: StrPath) -> Iterator[Path]:
             with temporary.open("rb+") as file:
                 os.fsync(file.fileno())
         temporary.replace(path)
+    except OSError as error:
+        if error.filename in (None, str(temporary)):
+            error.filename = str(path)
+        raise
     finally:
         if temporary.is_dir():
             shutil.rmtree(temporary)
@@ -44,7 +51,9 @@ def exclusive(folder: Path) -> Iterator[None]:
     """Keep other processes from writing `folder`. The lock is re-entrant and dies with its process."""
     folder = folder.resolve()
     folder.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder.with_name(f".{folder.name}.lock"), timeout=0, is_singleton=True)
+    inside = folder.is_dir() and not os.access(folder.parent, os.W_OK)  # as a volume that is mounted into a container
+    path = folder / INNER_LOCK if inside else folder.with_name(f".{folder.name}.lock")
+    lock = FileLock(path, timeout=0, is_singleton=True)
     try:
         lock.acquire()
     except Timeout:
@@ -52,7 +61,20 @@ def exclusive(folder: Path) -> Iterator[None]:
     try:
         yield
     finally:
+        if lock.lock_counter == 1 and os.name == "posix":  # whoever opened it meanwhile sees that it has no name
+            path.unlink(missing_ok=True)
         lock.release()
+
+
+def check_output(path: Path | None, signature: bytes) -> None:
+    """An output may replace an earlier result of its kind, known by a pattern in its start, and nothing else."""
+    if path and path.is_dir():
+        raise AsdError(f"{path}: this is a folder; give a file name")
+    if path and path.is_file() and path.stat().st_size:
+        with path.open("rb") as file:
+            start = file.read(512)
+        if not re.search(signature, start):
+            raise AsdError(f"{path}: it exists and is not an earlier result, so it is left alone; choose another name")
 
 
 def share(source: Path, target: Path) -> None:
@@ -62,6 +84,11 @@ def share(source: Path, target: Path) -> None:
             temporary.hardlink_to(source)
         except OSError:
             shutil.copyfile(source, temporary)
+
+
+def legible(name: str) -> str:
+    """A file's name as text that can be drawn, stored and sent, even if its bytes are not UTF-8."""
+    return name.encode(errors="replace").decode()
 
 
 def file_digest(path: Path, algorithm: str = "sha256") -> str:

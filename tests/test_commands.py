@@ -137,14 +137,6 @@ def test_embed_writes_what_scoring_uses(cli, saved, detector):
     assert archive["pump/00/scores/gaps"].shape == (2,)
 
 
-def test_out_never_replaces_what_is_not_ours(cli, saved, healthy):
-    Path("mine").mkdir()
-    Path("mine/list.csv").write_text("path\na.wav\n")
-    cli("train", healthy, "--out", "mine", status=1)
-    cli("score", saved, healthy, "--out", "mine/list.csv", status=1)
-    assert [path.read_text() for path in Path("mine").iterdir()] == ["path\na.wav\n"]
-
-
 @pytest.mark.slow
 def test_the_demo(cli):
     out = cli("demo").out

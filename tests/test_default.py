@@ -6,11 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soxr
+import torch
 from scipy.stats import binom
 from support import RATE, record_folder, sound, write
 
 import asd
 from asd.detector.threshold import upper_bound
+from asd.recipes.recipe import Recipe
 
 
 def test_five_clips_are_enough_and_it_says_how_many_the_rate_needs(caplog):
@@ -104,7 +106,7 @@ def test_a_faulty_training_clip_is_pointed_out_and_does_not_blind(caplog):
 
 def test_no_threshold_is_out_of_a_blatant_faults_reach(detector):
     blatant = detector.score(30 * sound(100), RATE).score
-    assert detector.profile().threshold_for(windows=30_000) < blatant
+    assert detector.profile().thresholds(torch.zeros(1, 30_000), torch.tensor(2.0)) < blatant
     assert asd.train(record_folder("m", range(8)), false_alarm_rate=1e-12).score(30 * sound(100), RATE).anomalous
 
 
@@ -113,7 +115,43 @@ def test_silence_is_never_normal(detector):
         detector.score(np.zeros(2 * RATE), RATE)
     verdict = detector.score(np.r_[sound(100, seconds=4), np.zeros(4 * RATE)], RATE)
     assert verdict.anomalous
-    assert verdict.start == 4
+    assert verdict.start == 3
+
+
+def test_a_dropout_is_never_normal_unless_healthy_clips_have_them(healthy):
+    def gated(seed):
+        return np.r_[sound(seed, seconds=1), np.zeros(RATE)]
+
+    deaf = {"scores.views.fuse": {name: int(name == "level") for name in Recipe.load().system().scores["views"].fuse}}
+    detector = asd.train(healthy, settings=deaf)
+    assert [detector.score(samples, RATE).anomalous for samples in (sound(100), 1.4 * gated(100))] == [False, True]
+    for seed in range(20):
+        write(f"gated/{seed}.wav", gated(seed))
+    assert not asd.train("gated").score(gated(100), RATE).anomalous
+
+
+def test_a_fault_that_lasts_is_not_excused_by_the_recordings_length(detector):
+    healthy = sound(100, seconds=200)
+    verdict = detector.score(healthy + 0.002 * np.sin(np.arange(len(healthy))), RATE)
+    assert not detector.score(healthy, RATE).anomalous
+    assert verdict.score < detector.score(healthy, RATE).threshold
+    assert verdict.anomalous
+
+
+def test_the_threshold_of_many_windows_follows_simes(detector):
+    profile = detector.profile()
+    usual, tail = profile.threshold.usual, profile.threshold.tail_scale
+    lines = usual + 4 * tail * ((16 / np.r_[1, 1:16]) ** 0.25 - 1)
+    scores = np.zeros((3, 16))
+    scores[1, :4], scores[2, :4] = lines[3] - 0.01, lines[3] + 0.01
+    found = profile.thresholds(torch.tensor(scores), torch.tensor(2.0))
+    np.testing.assert_allclose(found, lines[[0, 0, 3]], rtol=1e-6)
+
+
+def test_a_stray_file_of_a_low_rate_does_not_narrow_the_detector(healthy, detector, caplog):
+    write(shutil.copytree(healthy, Path("pump")) / "phone.wav", sound(50, rate=8000), 8000)
+    assert asd.train("pump").score(sound(100, "leak"), RATE) == detector.score(sound(100, "leak"), RATE)
+    assert "phone.wav is left out" in caplog.text
 
 
 def test_too_little_sound_is_refused():
@@ -136,3 +174,13 @@ def test_the_false_alarm_rate_on_a_thousand_unseen_clips(recipe):
     detector = asd.train(record_folder(Path("many"), range(600), seconds=1), recipe=recipe, settings=settings)
     alarms = sum(detector.score(sound(seed, seconds=1), RATE).anomalous for seed in range(1000, 2000))
     assert 10 < alarms <= binom.ppf(0.999, 1000, 0.05) + 15  # the threshold is a sample too
+
+
+@pytest.mark.slow
+def test_an_hour_of_normal_sound_passes_and_one_faulty_window_in_it_is_found():
+    detector, hour = asd.train(record_folder("m", range(30), seconds=10)), sound(100, seconds=3600)
+    assert not detector.score(hour, RATE).anomalous
+    hour[2000 * RATE : 2010 * RATE] = sound(72, "impacts", seconds=10)
+    verdict = detector.score(hour, RATE)
+    assert verdict.anomalous
+    assert 1990 < verdict.start < 2010

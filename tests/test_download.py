@@ -41,6 +41,15 @@ def test_a_wrong_checksum_unpacks_nothing(zenodo):
     assert not fetched()
 
 
+def test_a_file_of_the_users_is_not_replaced(zenodo):
+    (mine := Path("data/fan/train/a.wav")).parent.mkdir(parents=True)
+    mine.write_text("mine")
+    assert "a.wav: it exists and differs" in zenodo.download("dcase2023", "--machine", "fan", status=1).err
+    assert mine.read_text() == "mine"
+    mine.write_bytes(SOUND)
+    zenodo.download("dcase2023", "--machine", "fan")
+
+
 def test_nothing_is_unpacked_outside_the_folder(zenodo):
     zenodo.records[7882613] = {"dev_fan.zip": zipped("../escaped.wav")}
     assert "outside" in zenodo.download("dcase2023", status=1).err

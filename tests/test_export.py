@@ -41,6 +41,17 @@ def test_a_batch_of_any_length_gets_the_detectors_verdicts(exported, detector, s
     assert anomalous.tolist() == [verdict.anomalous for verdict in expected]
 
 
+def test_a_lasting_fault_and_a_dropout_get_the_detectors_verdicts(exported, detector):
+    healthy = sound(100, seconds=30)
+    batch = [healthy + size * np.sin(np.arange(len(healthy))) for size in np.linspace(0, 0.002, 8)]
+    batch = np.float32([*batch, np.r_[healthy[:-RATE], np.zeros(RATE)]])
+    expected = [detector.score(samples, RATE) for samples in batch]
+    assert any(verdict.anomalous and verdict.score < expected[0].threshold for verdict in expected)
+    scores, anomalous = exported.run(None, {"waveform": batch})
+    assert scores.tolist() == pytest.approx([verdict.score for verdict in expected], rel=1e-3)
+    assert anomalous.tolist() == [verdict.anomalous for verdict in expected]
+
+
 def test_silence_and_nan_are_never_normal_and_the_settings_are_inside(exported):
     broken = np.stack([np.zeros(2 * RATE, np.float32), sound(0)])
     broken[1, 99] = np.nan
@@ -55,7 +66,7 @@ def test_a_model_that_disagrees_is_not_written(cli, autoencoder, monkeypatch):
     honest = export._WindowScore.forward
     monkeypatch.setattr(export._WindowScore, "forward", lambda self, window: 1.01 * honest(self, window))
     assert "not written" in cli("export", autoencoder, "--out", "m.onnx", status=1).err
-    assert [path.read_bytes() for path in Path().iterdir() if path.suffix != ".lock"] == [before]
+    assert [path.read_bytes() for path in Path().iterdir()] == [before]
 
 
 def test_past_the_size_limit_the_weights_go_beside_the_model(cli, autoencoder, monkeypatch):

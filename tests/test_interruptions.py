@@ -85,9 +85,9 @@ def case(request, healthy, monkeypatch):
     for name, data in ("earlier", old), ("later", new):
         asd.train(data, name, recipe=Recipe.load("baseline-ae", quick=True))
     assert main(["export", "earlier", "--out", "out/m.onnx"]) == 0
-    trace, latest = graphs.trace, []
+    trace, latest = graphs.trace_window, []
     traced = cache(lambda: trace(*latest))  # tracing is slow and writes nothing
-    monkeypatch.setattr(graphs, "trace", lambda *given: latest.__init__(given) or copy.deepcopy(traced()))
+    monkeypatch.setattr(graphs, "trace_window", lambda *given: latest.__init__(given) or copy.deepcopy(traced()))
     return (
         ["export", "later", "--out", "out/m.onnx"],
         lambda: float(onnxruntime.InferenceSession("out/m.onnx").run(["score"], {"waveform": PROBE[None]})[0][0]),
@@ -98,7 +98,7 @@ def test_what_was_there_survives_and_the_same_command_finishes_the_job(case):
     arguments, state = case
 
     def files():
-        return sorted(path for path in Path("out").rglob("*") if path.suffix != ".lock")
+        return sorted(Path("out").rglob("*"))
 
     shutil.copytree("out", "before")
     before, lines = state(), []

@@ -52,6 +52,7 @@ def test_a_saved_and_moved_detector_scores_exactly_as_before(healthy, copy):
     [
         ('"asd_format": 1', '"asd_format": 2', "upgrade asd"),
         ('"units"', '"other"', "damaged"),
+        ('"tail_scale": ', '"tail_scale": 9', "has changed since it was saved"),
         ("asd.scorers.Level", "os.system", "needs the plugin 'os'"),
         ("asd.scorers.Level", "asd.cli.main", "has no part"),
         ('"state": "', '"state": "../../', "not one of its files"),
@@ -66,6 +67,7 @@ def test_a_foreign_or_damaged_index_is_refused(copy, old, new, message):
 def test_a_stored_part_cannot_fetch_anything(copy):
     index = json.loads((copy / "detector.json").read_text())
     index["units"][0]["networks"]["views"] |= {"class_path": "asd.nn.Encoder", "init_args": {"name": "elsewhere"}}
+    del index["checksum"]
     (copy / "detector.json").write_text(json.dumps(index))
     with pytest.raises(asd.AsdError, match="may not set 'name'"):
         asd.Detector.load(copy).score(sound(0), RATE)
@@ -96,3 +98,12 @@ def test_two_runs_aimed_at_one_folder_do_not_mix(healthy):
     with exclusive(Path("d")):
         second = subprocess.run([*ASD, "train", healthy, "--out", "d"], capture_output=True, text=True)
     assert "another run is writing here" in second.stderr
+
+
+def test_a_folder_in_a_parent_that_cannot_be_written_is_locked_from_inside(healthy, monkeypatch):
+    Path("volume").mkdir()
+    monkeypatch.setattr("os.access", lambda path, mode: Path(path) != Path.cwd())
+    with exclusive(Path("volume")):
+        assert [path.name for path in Path().iterdir()] == ["volume"]
+        asd.train(sorted(healthy.iterdir())[:5], "volume")
+    assert sorted(path.name for path in Path("volume").iterdir()) == ["detector.json", "tensors"]

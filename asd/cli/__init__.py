@@ -1,6 +1,7 @@
 """The command line: arguments and messages. A command imports what it needs when it runs."""
 
 import argparse
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -31,6 +32,9 @@ def parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit status: 0 for success, 1 for a problem with the input, 2 for a mistyped command."""
     arguments = sys.argv[1:] if arguments is None else list(arguments)
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):  # a file's name need not fit the terminal's encoding
+            stream.reconfigure(errors="backslashreplace")
     log, handler = logging.getLogger("asd"), logging.StreamHandler()
     log.addHandler(handler)
     log.setLevel(logging.INFO)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from asd.cli import options as shared
 from asd.cli import tables
 from asd.errors import AsdError
+from asd.files import check_output, write_csv, write_json
 
 if TYPE_CHECKING:
     from asd.clips import Clip
@@ -25,14 +26,14 @@ def register(commands: shared.Commands) -> None:
     parser = shared.command(commands, demo)
     parser.add_argument("--out", type=Path, metavar="DIR", help="keep the recordings and the detector in a new folder")
     parser.add_argument("--size", choices=["small", "medium", "full"], default="small", help="full is DCASE's size")
-    parser.add_argument("--seed", type=int, default=0)
+    shared.add_seed(parser)
 
     parser = shared.command(commands, train)
     shared.add_data(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the detector's folder")
     parser.add_argument("--recipe", default="default", metavar="NAME|FILE", help="see `asd recipes`")
     shared.add_rate(parser)
-    parser.add_argument("--seed", type=int, default=0)
+    shared.add_seed(parser)
     parser.add_argument("--dry-run", action="store_true", help="list the fits and their disk space, and stop")
     shared.add_training(parser)
 
@@ -57,7 +58,7 @@ def demo(options: Namespace) -> None:
     import asd
     from asd.synthetic.dataset import SIZES, generate
 
-    if options.out and options.out.exists() and any(options.out.iterdir()):
+    if options.out and options.out.exists() and (options.out.is_file() or any(options.out.iterdir())):
         raise AsdError(f"{options.out}: it is not empty, so it is left alone; choose a new folder")
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.out or Path(scratch)
@@ -99,9 +100,8 @@ def score(options: Namespace) -> int:
 
     The exit status is 1 if any file could not be judged; an anomaly alone does not change it.
     """
-    from asd.files import write_csv
 
-    tables.check_output(options.out, ",".join(SCORE_COLUMNS).encode())
+    check_output(options.out, ",".join(SCORE_COLUMNS).encode())
     detector = load(options.detector)
     clips = clips_for(options)
     results = detector.score_clips(clips, options.machine, options.section, options.channel)
@@ -130,7 +130,7 @@ def score(options: Namespace) -> int:
 
 def evaluate(options: Namespace) -> None:
     """Measure a detector on labelled recordings, or a folder of score files, by the official metrics."""
-    tables.check_output(options.json, b'"rules"')
+    check_output(options.json, rb'\A\{\n "rules": 20\d\d,')
     if options.scores and not options.detector:
         from asd.evaluation.submission import read_submission
 
@@ -176,7 +176,6 @@ def _evaluate_detector(detector: "Detector", options: Namespace) -> None:
 
 def _report(outcomes: "list[Outcome]", options: Namespace) -> None:
     from asd import evaluation
-    from asd.files import write_json
 
     figures = evaluation.evaluate(outcomes, options.year)
     if options.json:

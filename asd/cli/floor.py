@@ -9,10 +9,12 @@ from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
 
+from asd.audio import MAX_CHANNELS, MAX_RATE, MIN_RATE, SUFFIXES, open_file
 from asd.cli import options as shared
 from asd.cli import tables
 from asd.cli.detect import clips_for, load, print_detector
 from asd.errors import AsdError, missing_extra
+from asd.files import check_output, replacing, write_text
 
 log = logging.getLogger(__name__)
 
@@ -51,21 +53,36 @@ def register(commands: shared.Commands) -> None:
         metavar=("K", "N"),
         help="K windows of the last N (default: 3 5)",
     )
-    parser.add_argument("--timeout", type=float, metavar="S", help="report 'no data' after this long without audio")
     parser.add_argument(
-        "--settle", type=float, default=2, metavar="S", help="how long a file must be unchanged (default: 2)"
+        "--timeout",
+        type=shared.number(float, 0.01, 1e6),
+        metavar="S",
+        help="report 'no data' after this long without audio",
+    )
+    parser.add_argument(
+        "--settle",
+        type=shared.number(float, 0),
+        default=2,
+        metavar="S",
+        help="how long a file must be unchanged (default: 2)",
     )
     parser.add_argument("--once", action="store_true", help="judge the folder's files and stop")
-    parser.add_argument("--rate", type=shared.positive, metavar="HZ", help="of raw audio; required with -")
-    parser.add_argument("--channels", type=shared.positive, default=1, help="of raw audio (default: 1)")
+    parser.add_argument(
+        "--rate", type=shared.number(int, MIN_RATE, MAX_RATE), metavar="HZ", help="of raw audio; required with -"
+    )
+    parser.add_argument(
+        "--channels", type=shared.number(int, 1, MAX_CHANNELS), default=1, help="of raw audio (default: 1)"
+    )
     parser.add_argument("--format", choices=["s16le", "s32le", "f32le"], default="s16le", help="of raw audio")
 
     parser = shared.command(commands, serve)
     shared.add_detector(parser)
     parser.add_argument("--host", default="127.0.0.1", help="any but a loopback address needs a token")
-    parser.add_argument("--port", type=int, default=8000)
+    parser.add_argument("--port", type=shared.number(int, 0, 65535), default=8000)
     parser.add_argument("--token", default=os.environ.get("ASD_TOKEN"), help="or set ASD_TOKEN, which ps does not show")
-    parser.add_argument("--max-mb", type=float, default=100, help="the largest upload (default: 100)")
+    parser.add_argument(
+        "--max-mb", type=shared.number(float, 0.001), default=100, help="the largest upload (default: 100)"
+    )
 
     parser = shared.command(commands, update)
     shared.add_detector(parser)
@@ -75,10 +92,9 @@ def register(commands: shared.Commands) -> None:
 
 def report(options: Namespace) -> int:
     """Write one page with figures, plots and the most suspicious clips."""
-    from asd.files import write_text
     from asd.report.report import report as make
 
-    tables.check_output(options.out, b'<meta name="generator" content="asd">')
+    check_output(options.out, b'<meta name="generator" content="asd">')
     page, problems = make(load(options.detector), clips_for(options), options.machine, options.section, options.top)
     write_text(options.out, page)
     for problem in problems:
@@ -89,12 +105,10 @@ def report(options: Namespace) -> int:
 
 def explain(options: Namespace) -> None:
     """Draw a recording beside its nearest normal one, and mark what differs."""
-    from asd.audio import open_file
     from asd.clips.folders import read_folder
-    from asd.files import replacing
     from asd.report import explanation, pictures
 
-    tables.check_output(options.out, b"Software\0asd")
+    check_output(options.out, b"Software\0asd")
     source = open_file(options.file)
     profile = load(options.detector).profile(options.machine, options.section, read_folder(options.file)[0])
     found = explanation.explain(profile, source)
@@ -159,7 +173,6 @@ def serve(options: Namespace) -> None:
 
 def update(options: Namespace) -> None:
     """Add normal clips to a detector or change its sensitivity, without training again."""
-    from asd.audio import SUFFIXES
     from asd.clips import read_clips, read_training_clips
     from asd.clips.selection import narrow
     from asd.detector import updating
@@ -187,7 +200,7 @@ def _export_detector(options: Namespace) -> None:
 
     if options.out.suffix == ".safetensors":
         raise AsdError("a detector's folder already is safetensors with a config; export it as .onnx")
-    tables.check_output(options.out, _OUR_ONNX)
+    check_output(options.out, _OUR_ONNX)
     profile = load(options.detector).profile(options.machine, options.section)
     paths = [clip.path for clip in clips_for(options)] if options.data else []
     paths = paths[:: -(-len(paths) // _MOST_CHECKED) or 1]
@@ -205,10 +218,10 @@ def _export_checkpoint(options: Namespace) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         network = read_checkpoint(options.detector, Path(scratch)).networks[-1]
         if options.out.suffix == ".safetensors":
-            tables.check_output(options.out, b'"backbone.')
-            tables.check_output(options.out.with_suffix(".json"), b'"asd.nn.Network"')
+            check_output(options.out, b'"backbone.')
+            check_output(options.out.with_suffix(".json"), b'"asd.nn.Network"')
             print(f"Wrote {options.out} and {checkpoint.export_safetensors(network, options.out)}")
         else:
-            tables.check_output(options.out, _OUR_ONNX)
+            check_output(options.out, _OUR_ONNX)
             checkpoint.export_onnx(network, options.out)
             print(f"Wrote {options.out}")

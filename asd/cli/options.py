@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,10 +24,24 @@ def command(commands: Commands, run: Callable[[Namespace], int | None], name: st
     return parser
 
 
-def positive(text: str) -> int:
-    if not text.isdigit() or int(text) < 1:
-        raise ArgumentTypeError(f"expected a whole number from 1, not '{text}'")
-    return int(text)
+def number(kind: type, low: float, high: float = 1e9) -> Callable[[str], Any]:
+    """An argument's type: an `int` or a `float` within limits."""
+
+    def parse(text: str) -> Any:
+        with suppress(ValueError):
+            if low <= (value := kind(text)) <= high:
+                return value
+        what = "a whole number" if kind is int else "a number"
+        raise ArgumentTypeError(f"expected {what} from {low:g} to {high:.0f}, not '{text}'")
+
+    return parse
+
+
+positive = number(int, 1)
+
+
+def add_seed(parser: ArgumentParser) -> None:
+    parser.add_argument("--seed", type=number(int, 0, 2**32 - 1), default=0)
 
 
 def add_detector(parser: ArgumentParser) -> None:

@@ -12,6 +12,7 @@ from asd.cli import tables
 from asd.cli.detect import clips_for, load, print_detector
 from asd.errors import AsdError
 from asd.evaluation.metrics import FIGURES
+from asd.files import check_output, exclusive, write_csv, write_text
 
 if TYPE_CHECKING:
     from asd.recipes.benchmark import Result
@@ -42,7 +43,7 @@ def register(commands: shared.Commands) -> None:
         "--steps", type=shared.positive, default=10, metavar="N", help="weights move by 1/N (default: 10)"
     )
     parser.add_argument("--folds", type=int, default=5, metavar="K", help="for data without a split (default: 5)")
-    parser.add_argument("--seed", type=int, default=0)
+    shared.add_seed(parser)
     shared.add_training(parser)
 
     parser = shared.command(commands, submit)
@@ -74,7 +75,6 @@ def recipes(options: Namespace) -> None:
 def benchmark(options: Namespace) -> None:
     """Train and evaluate recipes side by side."""
     from asd.evaluation.published import published
-    from asd.files import write_csv, write_text
     from asd.recipes import benchmark as runner
     from asd.recipes.training import work_beside
     from asd.recipes.trials import splits
@@ -89,7 +89,7 @@ def benchmark(options: Namespace) -> None:
         chosen[title] = shared.recipe_from(options, name, changes)
     files = {suffix: options.out / f"benchmark.{suffix}" for suffix in ("txt", "csv", "md")} if options.out else {}
     for path in files.values():
-        tables.check_output(path, b"figure")
+        check_output(path, rb"\A[| ]*machine[ ,|]+figure[ ,|]")
     folds = list(splits(options.data, options.machine, options.folds))
     with tempfile.TemporaryDirectory() as scratch:
         work = options.work or (work_beside(options.out) if options.out else Path(scratch) / "fits")
@@ -112,12 +112,11 @@ def tune(options: Namespace) -> None:
     """Search a recipe's fusion weights per machine on labelled data, and write the tuned recipe."""
     import yaml
 
-    from asd.files import write_text
     from asd.recipes import tuning
     from asd.recipes.training import work_beside
     from asd.recipes.trials import splits
 
-    tables.check_output(options.out, _TUNED.encode())
+    check_output(options.out, _TUNED.encode())
     work = options.work or work_beside(options.out.with_suffix(""))
     result = tuning.tune(
         shared.recipe_from(options, options.recipe),
@@ -148,7 +147,8 @@ def submit(options: Namespace) -> None:
         raise AsdError(f"{options.data[0]}: no test clips")
     verdicts = honest_verdicts(detector, clips, options.machine, options.section)
     rows = [(clip, comparable_score(detector, verdict), verdict.anomalous) for clip, verdict in verdicts]
-    print(f"Wrote {len(write_submission(options.out, rows))} files for {len(rows)} clips to {options.out}")
+    with exclusive(options.out):
+        print(f"Wrote {len(write_submission(options.out, rows))} files for {len(rows)} clips to {options.out}")
 
 
 def build(options: Namespace) -> None:
@@ -167,7 +167,7 @@ def embed(options: Namespace) -> None:
     """Write a detector's embeddings and each member's scores as a NumPy archive."""
     from asd.detector.inspection import write_embeddings
 
-    tables.check_output(options.out, b"/path.npy")
+    check_output(options.out, b"/path.npy")
     clips = clips_for(options)
     write_embeddings(options.out, load(options.detector), clips, options.machine, options.section)
     print(f"Wrote {len(clips)} clips to {options.out}")

@@ -2,12 +2,10 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from tabulate import tabulate
 
-from asd.errors import AsdError
 from asd.evaluation.metrics import FIGURES
 
 
@@ -37,14 +35,3 @@ def evaluation(figures: Mapping[str, Any]) -> str:
     rows.append(["all", "", "", *(percent(figures.get(key)) for key in shown)])
     header = ["machine", "section", "normal+anomalous", *(FIGURES[key] for key in shown)]
     return f"{table(header, rows)}\n\nOfficial score (DCASE {figures['rules']} rules): {100 * figures['official']:.2f}"
-
-
-def check_output(path: Path | None, *signatures: bytes) -> None:
-    """An output file may replace an earlier result of its kind, known by its first bytes, and nothing else."""
-    if path and path.is_dir():
-        raise AsdError(f"{path}: this is a folder; give a file name")
-    if path and path.is_file() and path.stat().st_size:
-        with path.open("rb") as file:
-            start = file.read(512)
-        if not any(signature in start for signature in signatures):
-            raise AsdError(f"{path}: it exists and is not an earlier result, so it is left alone; choose another name")

@@ -1,10 +1,12 @@
 """The DCASE and MIMII data sets, from Zenodo."""
 
 import logging
+import os
 import re
 import shutil
 import zipfile
-from collections.abc import Sequence
+import zlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -123,6 +125,7 @@ def _unpack(archive: Archive, path: Path, folder: Path) -> None:
                 e.filename for target, e in members.items() if not target.resolve().is_relative_to(folder.resolve())
             ]:
                 raise AsdError(f"{archive.name}: '{outside[0]}' would land outside {folder}; nothing was unpacked")
+            _claim(members, path.with_suffix(".names"))
             for target, entry in track(members.items(), f"Unpacking {archive.name}"):
                 with bundle.open(entry) as source, path.with_suffix(".part").open("wb") as file:
                     shutil.copyfileobj(source, file)
@@ -130,3 +133,14 @@ def _unpack(archive: Archive, path: Path, folder: Path) -> None:
                 path.with_suffix(".part").replace(target)
     except zipfile.BadZipFile as error:
         raise AsdError(f"{archive.name}: cannot be unpacked: {error}") from None
+
+
+def _claim(members: Mapping[Path, zipfile.ZipInfo], record: Path) -> None:
+    """A file may replace its equal, or what an earlier archive brought. `record` lists this archive's files."""
+    top = record.parents[1]
+    ours = {name for earlier in record.parent.glob("*.names") for name in earlier.read_bytes().splitlines()}
+    names = {target: os.fsencode(target.relative_to(top)) for target in members}
+    for target, entry in members.items():
+        if target.is_file() and names[target] not in ours and zlib.crc32(target.read_bytes()) != entry.CRC:
+            raise AsdError(f"{target}: it exists and differs from the data set's, so it is left alone; move it away")
+    record.write_bytes(b"\n".join(names.values()))

@@ -11,6 +11,7 @@ from asd.audio import SUFFIXES
 from asd.clips.clip import DEFAULT_MACHINE, LABELS, SPLITS, Clip, section_name
 from asd.clips.names import parse_name
 from asd.clips.tables import read_table
+from asd.files import legible
 
 _TEST_FOLDERS_2021 = {"source_test": "source", "target_test": "target"}
 _ID_FOLDER = re.compile(r"(id|section)_\d+")
@@ -59,7 +60,7 @@ def _place(clip: Clip, machine: str, folders: list[str]) -> Clip:
             section = section_name(name)
     return replace(
         clip,
-        machine=machine or DEFAULT_MACHINE,
+        machine=legible(machine) or DEFAULT_MACHINE,
         machine_is_guess=section is None or not any(map(_is_structural, folders)),
         section=section,
         domain=domain,

@@ -4,6 +4,7 @@ import csv
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from urllib.parse import unquote_to_bytes
 
 from asd.clips.clip import DEFAULT_MACHINE, DOMAINS, LABELS, SPLITS, Clip, section_name
 from asd.clips.tables import read_table
@@ -40,7 +41,7 @@ def write_manifest(path: Path, clips: Sequence[Clip]) -> None:
         writer = csv.writer(file)
         writer.writerow([*_COLUMNS, *(_ATTRIBUTE + name for name in names)])
         for clip in clips:
-            known = [clip.path.absolute(), *(getattr(clip, column) for column in _COLUMNS[1:])]
+            known = [clip.path.absolute().as_uri(), *(getattr(clip, column) for column in _COLUMNS[1:])]
             writer.writerow([*known, *(clip.attributes.get(name) for name in names)])
 
 
@@ -48,7 +49,7 @@ def _clip(row: dict[str, str], folder: Path) -> Clip:
     if "path" not in row:
         raise AsdError("the path is empty")
     return Clip(
-        folder / os.path.expanduser(row["path"].replace("\\", "/")),
+        folder / _path(row["path"]),
         machine=row.get("machine", DEFAULT_MACHINE),
         machine_is_guess="machine" not in row,
         section=section_name(row["section"]) if "section" in row else None,
@@ -57,6 +58,13 @@ def _clip(row: dict[str, str], folder: Path) -> Clip:
         label=_choice(row, "label"),
         attributes={name.removeprefix(_ATTRIBUTE): cell for name, cell in row.items() if name not in _COLUMNS},
     )
+
+
+def _path(cell: str) -> str:
+    """A file URI can hold any name, even one with a backslash or with bytes that are not UTF-8."""
+    if cell.startswith("file:///"):
+        return os.fsdecode(unquote_to_bytes(cell.removeprefix("file:///" if os.name == "nt" else "file://")))
+    return os.path.expanduser(cell.replace("\\", "/"))
 
 
 def _choice(row: dict[str, str], column: str) -> str | None:

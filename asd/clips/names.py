@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from asd.clips.clip import LABELS, Clip, section_name
+from asd.files import legible
 
 _BY_ID = re.compile(r"(?:(?P<label>normal|anomaly)_)?id_(?P<section>\d+)_\d+")
 _BY_SECTION = re.compile(
@@ -25,7 +26,7 @@ def parse_name(path: Path) -> Clip:
             split=match["split"] or "test",  # only test clips are released without their split
             domain=match["domain"],
             label=match["label"],
-            attributes=parse_attributes(match["attributes"] or ""),
+            attributes=parse_attributes(legible(match["attributes"] or "")),
         )
     if match := _SUPPLEMENT.fullmatch(path.stem):
         return Clip(path, section=section_name(match["section"]), split="supplemental")

@@ -44,11 +44,9 @@ def export_onnx(network: StoredNetwork, out: Path) -> None:
     shortest, usual = round(MIN_SECONDS * rate), _SECONDS * rate
     probes = [(name, samples, network.hear(samples)) for name, samples in probe_signals(rate, usual, shortest)]
     shapes = {name: probes[0][2][name].shape[1:] for name in ("embedding", "logits", "error") if name in probes[0][2]}
-    inner = graphs.trace(_Outputs(network.module, list(shapes)).cpu(), list(shapes), shortest, usual)
+    inner = graphs.trace_window(_Outputs(network.module, list(shapes)).cpu(), list(shapes), shortest, usual)
     outputs = ", ".join(f"float[{', '.join(['batch', *map(str, shape)])}] {name}" for name, shape in shapes.items())
-    model = graphs.over_windows(
-        inner, None, outputs, "\n".join(f"{name} = Identity(all_{name})" for name in shapes), {}
-    )
+    model = graphs.over_windows(inner, None, outputs, "\n".join(f"{name} = Identity(all_{name})" for name in shapes))
 
     def check(session: Any) -> float:
         worst = 0.0

@@ -4,6 +4,7 @@ import glob
 import shutil
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,49 +15,27 @@ from torch import Tensor, nn
 
 import asd
 from asd.audio import Wave, cut, open_array, open_file
+from asd.clips import Clip
 from asd.deploy import graphs
 from asd.detector.profile import SILENT_SCORE, Profile
-from asd.detector.threshold import FULL_SHARE, TAIL_SHAPE
 from asd.errors import AsdError
 from asd.files import exclusive
-from asd.recordings.survey import SILENCE
+from asd.recordings import survey
+from asd.recordings.silence import MOMENTS, SILENCE
 
 TOLERANCE = 1e-3
 """How far an exported score may be from the detector's, in deviations of the normal scores."""
 
 _LONGEST_PROBE = 5  # windows
 
-# `Threshold.at` and `Scale.compress` in ONNX, since the number of windows is known only when the model runs.
 _VERDICT = """
     batch_list = Unsqueeze(batch, axis0)
     count_list = Unsqueeze(count, axis0)
     grid = Concat <axis = 0> (batch_list, count_list)
-    by_window = Reshape(all_score, grid)
-    score = ReduceMax <keepdims = 0> (by_window, axis1)
-
-    seconds = Cast <to = 1> (length)
-    passed = Sub(seconds, knots)
-    positive = Relu(passed)
-    bounded = Min(positive, spans)
-    steps = Mul(bounded, slopes)
-    change = ReduceSum <keepdims = 0> (steps)
-    single = Add(shortest_threshold, change)
-    chances = Cast <to = 1> (count)
-    grown = Pow(chances, tail_shape)
-    growth = Sub(grown, unity)
-    raised = Mul(growth, tail_factor)
-    raw = Add(single, raised)
-
-    within = Min(raw, linear_top)
-    outside = Sub(raw, within)
-    spreads = Div(outside, spread)
-    once = Add(spreads, unity)
-    log_once = Log(once)
-    twice = Add(log_once, unity)
-    log_twice = Log(twice)
-    compressed = Mul(log_twice, spread)
-    threshold = Add(within, compressed)
-    anomalous = Greater(score, threshold)
+    last_scores = Reshape(all_score, grid)
+    last_length = Cast <to = 1> (length)
+    score = Identity(last_score)
+    anomalous = Identity(last_anomalous)
 """
 
 
@@ -64,38 +43,41 @@ class _WindowScore(nn.Module):
     def __init__(self, profile: Profile) -> None:
         super().__init__()
         self.names, self.tree, self.scale = list(profile.networks), profile.tree, profile.scale
+        self.moment, self.dropout = profile.sample_rate // MOMENTS, profile.hearing.dropout
         self.networks = nn.ModuleList(network.module for network in profile.networks.values())
 
     def forward(self, window: Tensor) -> Tensor:
         heard = {name: network(window) for name, network in zip(self.names, self.networks, strict=True)}
         score = self.scale.compress(self.tree(heard)[:, 0])
-        audible = (window.amax(1) - window.amin(1) >= SILENCE) & (window.sum(1) * 0 == 0) & (score == score)
+        moments = window.unfold(1, self.moment, self.moment)
+        swings = moments.amax(2) - moments.amin(2)
+        audible = ((swings < SILENCE).float().mean(1) < self.dropout) & (window.sum(1) * 0 == 0) & (score == score)
         return torch.where(audible, score, SILENT_SCORE)  # silence and NaN samples are never normal
+
+
+class _Verdict(nn.Module):
+    def __init__(self, profile: Profile) -> None:
+        super().__init__()
+        self.thresholds, self.rate = profile.thresholds, profile.sample_rate
+
+    def forward(self, scores: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
+        return scores.amax(1), scores.amax(1) > self.thresholds(scores, length / self.rate)
 
 
 def export(profile: Profile, out: Path, clips: Sequence[Path] = ()) -> float:
     """Write the model if it agrees with the detector. Returns the largest difference, in deviations."""
-    rate, threshold = profile.sample_rate, profile.threshold
+    rate = profile.sample_rate
     window, shortest = round(profile.hearing.window * rate), round(profile.hearing.min_seconds * rate)
-    knots = np.minimum(threshold.shares, FULL_SHARE) * window
-    constants = {
-        "knots": knots[:-1],
-        "spans": np.diff(knots),
-        "slopes": np.diff(threshold.by_share) / np.diff(knots),
-        "shortest_threshold": threshold.by_share[0],
-        "tail_shape": TAIL_SHAPE,
-        "tail_factor": threshold.tail_scale / TAIL_SHAPE,
-        "linear_top": profile.scale.centre + profile.scale.reach,
-        "spread": profile.scale.spread,
-        "unity": 1,
-    }
+    survey([Clip(path) for path in clips], profile.hearing.channel)
+    real = [(str(path), _opening(profile, path, _LONGEST_PROBE * window)) for path in clips]
     try:
-        inner = graphs.trace(_WindowScore(profile).cpu(), ["score"], shortest, window)
+        inner = graphs.trace_window(_WindowScore(profile).cpu(), ["score"], shortest, window)
     finally:
         for network in profile.networks.values():
             network.restore()
-    floats = {name: np.array(value, np.float32) for name, value in constants.items()}
-    model = graphs.over_windows(inner, window, "float[batch] score, bool[batch] anomalous", _VERDICT, floats)
+    inputs, free = {"scores": torch.zeros(2, 3), "length": torch.ones(())}, torch.export.Dim.DYNAMIC
+    last = graphs.trace(_Verdict(profile), inputs, ({0: free, 1: free}, None), ["score", "anomalous"], "last_")
+    model = graphs.over_windows(inner, window, "float[batch] score, bool[batch] anomalous", _VERDICT, last)
     metadata = {
         **profile.unit._asdict(),
         "sample_rate": rate,
@@ -107,16 +89,14 @@ def export(profile: Profile, out: Path, clips: Sequence[Path] = ()) -> float:
     }
 
     def difference(session: onnxruntime.InferenceSession, name: str, samples: Wave) -> float:
-        expected = profile.judge(open_array(samples, rate))
+        expected = profile.judge(replace(open_array(samples, rate), name=name))
         (score,), (anomalous,) = session.run(None, {"waveform": samples[None]})
         off = abs(float(score) - expected.score) / profile.scale.spread if expected.score < SILENT_SCORE else 0.0
         if not off <= TOLERANCE or anomalous != expected.anomalous:
             raise AsdError(f"{out}: not written: on {name} it scores {score:.7g}, the detector {expected.score:.7g}")
         return off
 
-    real = [(str(path), _opening(profile, path, _LONGEST_PROBE * window)) for path in clips]
-    painter, portraits = profile.portraits()
-    imitation = open_array(painter.imitate(portraits.outputs), painter.rate)
+    imitation = open_array(profile.painter.imitate(profile.portraits.outputs), profile.hearing.recorded_rate)
     probes = [
         *real,
         ("an imitation of a normal clip", np.concatenate([*imitation.blocks(rate=rate)])),

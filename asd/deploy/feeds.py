@@ -12,7 +12,7 @@ import numpy as np
 from asd.audio import Wave
 from asd.clips import Clip
 from asd.clips.folders import read_folder
-from asd.errors import AsdError
+from asd.errors import AsdError, Silent
 from asd.recordings import examine
 
 FORMATS = {"s16le": "<i2", "s32le": "<i4", "f32le": "<f4"}
@@ -89,5 +89,5 @@ def _whole(clip: Clip, channel: int) -> bool:
     try:
         examine(clip, channel)
     except AsdError as error:
-        return "digital silence" in str(error)  # whole, and a dead microphone must not wait
+        return isinstance(error, Silent)  # whole, and a dead microphone must not wait
     return True

@@ -6,13 +6,14 @@ import logging
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 import torch
 from onnx import numpy_helper
 from onnxscript import optimizer
-from torch import nn
+from torch import Tensor, nn
 
 from asd.audio import WHOLE
 from asd.errors import AsdError
@@ -56,18 +57,24 @@ asd (float[batch, samples] waveform) => ({outputs}) {{
 """
 
 
-def trace(module: nn.Module, outputs: Sequence[str], shortest: int, usual: int) -> onnx.ModelProto:
+def trace_window(module: nn.Module, outputs: Sequence[str], shortest: int, usual: int) -> onnx.ModelProto:
     """A graph from `window` (1 by samples) to the outputs, with every name prefixed `inner_`."""
     example = 0.02 * torch.randn(1, usual, generator=torch.Generator().manual_seed(0))
+    return trace(module, {"window": example}, ({1: torch.export.Dim.DYNAMIC(min=shortest)},), outputs, "inner_")
+
+
+def trace(
+    module: nn.Module, inputs: Mapping[str, Tensor], free_sizes: tuple[Any, ...], outputs: Sequence[str], prefix: str
+) -> onnx.ModelProto:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()), torch.no_grad():
             program = torch.onnx.export(
                 module.eval(),
-                (example,),
-                input_names=["window"],
+                tuple(inputs.values()),
+                input_names=list(inputs),
                 output_names=list(outputs),
-                dynamic_shapes=({1: torch.export.Dim.DYNAMIC(min=shortest)},),
+                dynamic_shapes=free_sizes,
                 opset_version=_OPSET,
                 dynamo=True,
                 optimize=False,  # the optimiser takes the tiny floors under our logarithms for zero, and drops them
@@ -79,15 +86,19 @@ def trace(module: nn.Module, outputs: Sequence[str], shortest: int, usual: int) 
     assert program is not None
     optimizer.fold_constants(program.model)  # or the runtime warns of each cast that it cannot fold
     optimizer.remove_unused_nodes(program.model)
-    return onnx.compose.add_prefix(program.model_proto, "inner_", inplace=True)
+    model = onnx.compose.add_prefix(program.model_proto, prefix, inplace=True)
+    for node in model.graph.node:  # the exporter notes source paths of this machine
+        del node.metadata_props[:]
+    return model
 
 
 def over_windows(
-    inner: onnx.ModelProto, window: int | None, outputs: str, after: str, constants: Mapping[str, np.ndarray]
+    inner: onnx.ModelProto, window: int | None, outputs: str, after: str, last: onnx.ModelProto | None = None
 ) -> onnx.ModelProto:
     """Run `inner` on the windows that `asd.audio.slide` cuts, or without `window` on whole clips.
 
-    `after` is ONNX text. It finds each inner output stacked as `all_NAME`, and `batch`, `count` and `length`.
+    `after` is ONNX text. It finds each inner output stacked as `all_NAME`, and `batch`, `count` and `length`. It
+    also feeds and reads the graph `last`.
     """
     names = [output.name for output in inner.graph.output]
     text = _LOOP.format(
@@ -105,11 +116,15 @@ def over_windows(
     window = window or 2**60
     sizes = {"window": window, "whole": int(WHOLE * window), "hop": window // 2, "hop_less_one": window // 2 - 1}
     integers = {"zero": 0, "one": 1, "two": 2, "axis0": [0], "axis1": [1], **sizes}
-    arrays = {name: np.array(value, np.int64) for name, value in integers.items()} | dict(constants)
+    arrays = {name: np.array(value, np.int64) for name, value in integers.items()}
     used = {name for node in (*model.graph.node, *body.node) for name in node.input}
     model.graph.initializer.extend(numpy_helper.from_array(a, name) for name, a in arrays.items() if name in used)
-    for node in body.node:  # the exporter notes source paths of this machine
-        del node.metadata_props[:]
+    if last:
+        nodes = list(model.graph.node)
+        ahead = next(index for index, node in enumerate(nodes) if last.graph.output[0].name in node.input)
+        for offset, node in enumerate(last.graph.node):
+            model.graph.node.insert(ahead + offset, node)
+        model.graph.initializer.extend(last.graph.initializer)
     return model
 
 

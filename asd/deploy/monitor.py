@@ -4,7 +4,6 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
-from functools import cache
 from typing import Any
 
 from asd.audio import Source, Wave, cut, open_array, open_file
@@ -13,7 +12,6 @@ from asd.detector import Detector
 from asd.detector.portraits import level_of
 from asd.detector.profile import Profile
 from asd.errors import AsdError
-from asd.recordings import is_silent
 
 Event = dict[str, Any]
 
@@ -36,7 +34,8 @@ class Monitor:
             raise AsdError(f"an alarm cannot need {needed} windows of the last {among}")
         self.detector, self.machine, self.section, self.needed = detector, machine, section, needed
         self.recent: dict[Unit | None, deque[bool]] = defaultdict(lambda: deque(maxlen=among))
-        self.quietest = cache(lambda unit: float(detector.profiles[unit].portraits()[1].outputs["level"].min()))
+        for profile in detector.select(machine, section):
+            profile.hold()
 
     def files(self, clips: Iterable[Clip | None], timeout: float) -> Iterator[Event]:
         """A file's time is taken to end when it was last written."""
@@ -84,9 +83,9 @@ class Monitor:
             yield {"time": _stamp(datetime.now()), "source": str(clip.path), **self._error(unit, error)}
 
     def _window(self, profile: Profile, samples: Wave) -> Event:
-        drop = self.quietest(profile.unit) - level_of(samples)
+        drop = float(profile.portraits.outputs["level"].min()) - level_of(samples)
         figures = {}
-        if is_silent(samples) or drop > DEAD_DB:
+        if profile.hearing.drops_out(samples, profile.sample_rate) or drop > DEAD_DB:
             status = "dead microphone"
         else:
             score = profile.score(profile.hear(samples))
@@ -106,7 +105,7 @@ class Monitor:
 def _windows(profile: Profile, source: Source) -> Iterator[tuple[float, Wave]]:
     """Every other one of the half-overlapping windows, and the last, which ends with the recording."""
     skipped = None
-    for number, window in enumerate(profile.windows(source)):
+    for number, window in enumerate(profile.hearing.windows(source, profile.sample_rate)):
         skipped = window if number % 2 else None
         if skipped is None:
             yield window

@@ -6,35 +6,30 @@ import secrets
 import shutil
 import tempfile
 import threading
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from fastapi import FastAPI, HTTPException, Request, UploadFile
 from fastapi.responses import HTMLResponse, JSONResponse
-from pydantic import BaseModel
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 import asd
 from asd.audio import SUFFIXES, open_file
-from asd.detector import Detector
+from asd.detector import Detector, Verdict
 from asd.errors import AsdError
 from asd.report.explanation import explain
 from asd.report.pages import render
 from asd.report.pictures import draw, png
 
-MAX_SECONDS = 3600
-"""Of an upload, since a small compressed file can hold hours."""
+MAX_HOURS = 1
+"""Of an upload, since a small compressed file can hold many."""
 
 
-class Result(BaseModel):
-    machine: str
-    section: str
-    score: float
-    threshold: float
-    anomalous: bool
-    start: float
-    end: float
+@dataclass(frozen=True)
+class Result(Verdict):
+    """The verdict, and its explanation as a base64 PNG if that was asked for."""
+
     picture: str | None = None
 
 
@@ -96,6 +91,8 @@ def create_app(
     app = FastAPI(title="asd", version=asd.__version__, docs_url=None, redoc_url=None)  # those load outside scripts
     app.add_middleware(_Guard, token=token, max_bytes=max_bytes)
     units, defaults = [profile.unit for profile in detector.select(machine, section)], (machine, section)
+    for profile in detector.profiles.values():
+        profile.hold()
     one_at_a_time = threading.Lock()
 
     @app.post("/score", response_model_exclude_none=True)
@@ -112,9 +109,8 @@ def create_app(
             with path.open("wb") as copy:
                 shutil.copyfileobj(file.file, copy)
             try:
-                profile, source = detector.profile(machine or defaults[0], section or defaults[1]), open_file(path)
-                if source.frames > MAX_SECONDS * source.rate:
-                    raise AsdError(f"{path}: longer than the server's limit of {MAX_SECONDS} s")
+                profile = detector.profile(machine or defaults[0], section or defaults[1])
+                source = replace(open_file(path), max_hours=MAX_HOURS)
                 if not picture:
                     return Result(**asdict(profile.judge(source)))
                 explanation = explain(profile, source)

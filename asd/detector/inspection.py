@@ -16,13 +16,6 @@ from asd.errors import AsdError
 from asd.files import replacing
 
 
-@torch.no_grad()
-def worst_window(profile: Profile, source: Source) -> Heard:
-    """What the networks heard in the window that decides the verdict."""
-    heard = (profile.hear(samples) for _, samples in profile.windows(source))
-    return max(heard, key=profile.score)
-
-
 def top_fusion(profile: Profile) -> Fusion:
     assert isinstance(profile.tree, Fusion)
     return profile.tree
@@ -46,7 +39,7 @@ def shares_of(profile: Profile, heard: Heard) -> dict[str, float]:
 
 
 def member_scores(profile: Profile, source: Source) -> dict[str, float]:
-    return scores_of(profile, worst_window(profile, source))
+    return scores_of(profile, profile.worst(source).heard)
 
 
 def write_embeddings(
@@ -57,8 +50,8 @@ def write_embeddings(
     for index, profile in detector.visit(clips, machine, section):
         if isinstance(profile, AsdError):
             raise profile
-        heard = worst_window(profile, open_file(clips[index].path))
-        row: dict[str, object] = {"path": str(clips[index].path), "score": profile.score(heard)}
+        verdict, _, heard = profile.worst(open_file(clips[index].path))
+        row: dict[str, object] = {"path": str(clips[index].path), "score": verdict.score}
         row |= {f"scores/{name}": score for name, score in scores_of(profile, heard).items()}
         for network, outputs in heard.items():
             row |= {

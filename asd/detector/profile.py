@@ -2,31 +2,34 @@
 
 import logging
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from asd.audio import Source, Wave, slide
+from asd.audio import Source, Wave
 from asd.clips import Unit
 from asd.detector.calibration import calibrate, can_exclude
 from asd.detector.evidence import Evidence, Replay, gather
-from asd.detector.fusion import Heard, Node
+from asd.detector.fusion import Fusion, Heard, Node
 from asd.detector.networks import StoredNetwork, read_tensors
 from asd.detector.portraits import PORTRAITS, Painter
 from asd.detector.scale import Scale
 from asd.detector.threshold import Threshold, cap, clips_needed
 from asd.detector.verdict import Verdict
-from asd.errors import AsdError
+from asd.errors import AsdError, Silent
 from asd.recordings import MIN_RECORDINGS, Hearing, Window, is_silent
 from asd.scorers import Normal
 
 log = logging.getLogger(__name__)
 
 SILENT_SCORE = 1e30
-"""The score of a recording that has a silent window: finite, so that every format and metric takes it."""
+"""The score of a recording that has a window that drops out: finite, so that every format and metric takes it."""
 
 _SUSPECT_REACH = 5  # a suspect may be healthy, so it still counts as a high score, but cannot blind the detector
 
@@ -40,6 +43,14 @@ class Known:
     groups: list[int]
     scores: list[float] = field(default_factory=list)
     """Its windows' held-out scores. Empty if a network was trained on it."""
+
+
+class Worst(NamedTuple):
+    """A recording's verdict, and the window that gave its score."""
+
+    verdict: Verdict
+    samples: Wave
+    heard: Heard
 
 
 @dataclass
@@ -86,8 +97,17 @@ class Profile:
     def loaded_evidence(self) -> Evidence:
         return Evidence.from_tensors(read_tensors(self.evidence)) if isinstance(self.evidence, Path) else self.evidence
 
-    def portraits(self) -> tuple[Painter, Normal]:
-        return Painter(self.hearing.recorded_rate, self.hearing.window), self.loaded_evidence().references[PORTRAITS]
+    @cached_property
+    def painter(self) -> Painter:
+        return Painter(self.hearing.recorded_rate, self.hearing.window)
+
+    @cached_property
+    def portraits(self) -> Normal:
+        return self.loaded_evidence().references[PORTRAITS]
+
+    def hold(self) -> None:
+        """Read now what `asd update` would replace under a process that keeps running."""
+        _ = self.portraits
 
     def calibrate(self) -> None:
         """Fit the scorers, the fusion and the threshold to the evidence, and tell the user what limits them."""
@@ -101,6 +121,9 @@ class Profile:
         capped = cap(held_out.double().numpy(), np.isin(groups, evidence.taught), shares, 1)
         capped = cap(capped, np.isin(groups, suspects), shares, _SUSPECT_REACH)
         self.threshold = Threshold.fit(capped, evidence.domains.numpy(), shares, self.false_alarm_rate)
+        if isinstance(self.tree, Fusion) and self.tree.standardise and self.tree.method == "soft_max":
+            # A rare event lifts one member, by that member's deviations, however steady the fusion usually is.
+            self.threshold = replace(self.threshold, tail_scale=max(self.threshold.tail_scale, 1.0))
 
         owners = {group: known for known in self.known for group in known.groups}
         for known in self.known:
@@ -140,45 +163,47 @@ class Profile:
     def score(self, heard: Heard) -> float:
         return float(self.scale.compress(self.tree(heard)))
 
-    def windows(self, source: Source, hearing: Hearing | None = None) -> Iterator[tuple[float, Wave]]:
-        """The start and the samples of each window that a recording is judged by."""
-        hearing, rate = hearing or self.hearing, self.sample_rate
-        for start, samples in slide(hearing.blocks(source, rate), round(hearing.window * rate)):
-            if len(samples) < round(hearing.min_seconds * rate):
-                raise AsdError(
-                    f"{source.name}: too short to judge: {len(samples) / rate:.2f} s, and this detector needs "
-                    f"{hearing.min_seconds:.2f} s"
-                )
-            yield start / rate, samples
-
     def judge(self, source: Source, hearing: Hearing | None = None) -> Verdict:
-        """A recording is as bad as its worst window. A silent window is anomalous; a silent recording is an error."""
-        worst, span, count, silent = -math.inf, (0.0, 0.0), 0, 0
-        for start, samples in self.windows(source, hearing):
-            score = math.inf if is_silent(samples) else self.score(self.hear(samples))
-            if math.isnan(score):
+        return self.worst(source, hearing).verdict
+
+    def worst(self, source: Source, hearing: Hearing | None = None) -> Worst:
+        """A recording scores as its worst window. One that drops out is anomalous; a silent recording is an error."""
+        scores, top, rate, audible = [], -math.inf, self.sample_rate, False
+        for start, samples in (hearing or self.hearing).windows(source, rate):
+            heard, audible = self.hear(samples), audible or not is_silent(samples)
+            scores.append(SILENT_SCORE if self.hearing.drops_out(samples, rate) else self.score(heard))
+            if not math.isfinite(scores[-1]):
                 raise AsdError(f"{source.name}: the score at {start:.1f} s is not a number; are the samples in range?")
-            count, silent = count + 1, silent + (score == math.inf)
-            if score > worst:
-                worst, span = score, (start, start + len(samples) / self.sample_rate)
-        if silent == count:
-            raise AsdError(f"{source.name}: digital silence; check the microphone and the channel")
-        return self._verdict(min(worst, SILENT_SCORE), span, count)
+            if scores[-1] > top:
+                top, span, kept = scores[-1], (start, start + len(samples) / rate), (samples, heard)
+        if not audible:
+            raise Silent(f"{source.name}: digital silence; check the microphone and the channel")
+        return Worst(self._verdict(scores, *span), *kept)
 
     def held_out(self, known: Known, seconds: float) -> Verdict | None:
         """The verdict that a training recording got while it was left out."""
-        if self.in_sample or not known.scores:
-            return None
-        return self._verdict(max(known.scores), (0.0, seconds), len(known.scores))
+        return None if self.in_sample or not known.scores else self._verdict(known.scores, 0.0, seconds)
 
-    def threshold_for(self, seconds: float | None = None, windows: int = 1) -> float:
-        """For windows of this length, by default the usual one. It is compressed as scores are, to stay in reach."""
-        raw = self.threshold.at(1 if seconds is None else seconds / self.hearing.window, windows)
-        return float(self.scale.compress(torch.tensor(raw, dtype=torch.float64)))
+    def threshold_for(self, seconds: float | None = None) -> float:
+        """For one window of this length, by default the usual one."""
+        return self._verdict([0.0], 0.0, seconds or self.hearing.window).threshold
 
-    def _verdict(self, score: float, span: tuple[float, float], windows: int) -> Verdict:
-        threshold = self.threshold_for(span[1] - span[0], windows)
-        return Verdict(*self.unit, score, threshold, score > threshold, *span)
+    def thresholds(self, scores: Tensor, seconds: Tensor) -> Tensor:
+        """Each recording's threshold, from its windows' scores (batch, windows) and their length.
+
+        Many windows get many chances to pass, so the line for the worst rises with their number. The kth worst has
+        fewer chances and a lower line (Simes 1986), which catches a fault that lasts. The threshold is the highest
+        line that is passed, or else the first. It is compressed as scores are.
+        """
+        ranks = torch.arange(1, scores.shape[1] + 1, dtype=scores.dtype)
+        chances = ranks[-1] / (ranks - 1).clamp(min=1)  # one event shows in two overlapping windows
+        lines = self.scale.compress(self.threshold.at(seconds / self.hearing.window, chances))
+        passed = scores.sort(1, descending=True).values > lines
+        return torch.where(passed.any(1), torch.where(passed, lines, lines[-1]).amax(1), lines[0])
+
+    def _verdict(self, scores: list[float], start: float, end: float) -> Verdict:
+        threshold = float(self.thresholds(*(torch.tensor(v, dtype=torch.float64) for v in ([scores], end - start))))
+        return Verdict(*self.unit, max(scores), threshold, max(scores) > threshold, start, end)
 
 
 def known_of(windows: Iterable[Window]) -> list[Known]:

@@ -3,6 +3,7 @@
 Saving adds the new files, replaces `detector.json` in one step and only then deletes the old files.
 """
 
+import hashlib
 import json
 import re
 from collections.abc import Iterable
@@ -18,7 +19,7 @@ from asd.detector.profile import Known, Profile
 from asd.detector.scale import Scale
 from asd.detector.threshold import Threshold
 from asd.errors import AsdError
-from asd.files import exclusive, file_digest, replacing, share, write_json
+from asd.files import INNER_LOCK, exclusive, file_digest, replacing, share, write_json
 from asd.parts import check_registered
 from asd.recordings import Hearing
 
@@ -41,7 +42,7 @@ def check_target(folder: Path) -> None:
             except (ValueError, TypeError):
                 if (folder / _TENSORS).is_dir():  # damaged, but ours
                     return
-        elif all(_OUR_FILE.fullmatch(path.name) or path == folder / _TENSORS for path in folder.rglob("*")):
+        elif all(_OUR_FILE.fullmatch(path.name) or path.name in (_TENSORS, INNER_LOCK) for path in folder.rglob("*")):
             return
     raise AsdError(f"{folder}: it exists and is not a detector, so it is left alone; choose another folder")
 
@@ -51,9 +52,8 @@ def save(folder: Path, profiles: Iterable[Profile], recipe: dict[str, Any]) -> N
         check_target(folder)
         writer = _Writer(folder / _TENSORS)
         units = [writer.profile(profile) for profile in profiles]
-        write_json(
-            folder / INDEX, {"asd_format": FORMAT, "asd_version": asd.__version__, "recipe": recipe, "units": units}
-        )
+        header = {"asd_format": FORMAT, "asd_version": asd.__version__, "checksum": _checksum(units)}
+        write_json(folder / INDEX, header | {"recipe": recipe, "units": units})
         for path in [*(folder / _TENSORS).iterdir(), *folder.glob(".*.partial")]:
             if _OUR_FILE.fullmatch(path.name) and path.name not in writer.names:
                 path.unlink()
@@ -69,9 +69,18 @@ def load(folder: Path) -> tuple[list[Profile], dict[str, Any]]:
                 f"{folder}: written in format {index['asd_format']}, and this asd reads {FORMAT}; upgrade asd"
             )
         reader = _Reader(folder.absolute() / _TENSORS)
-        return [reader.profile(unit) for unit in index["units"]], index["recipe"]
+        profiles, found = [reader.profile(unit) for unit in index["units"]], _checksum(index["units"])
+        if not profiles or index.get("checksum", found) != found:
+            raise AsdError(f"{folder / INDEX}: the detector is damaged: this file has changed since it was saved")
+        return profiles, index["recipe"]
     except (ValueError, KeyError, TypeError, AttributeError, RuntimeError) as error:
         raise AsdError(f"{folder / INDEX}: the detector is damaged ({type(error).__name__}: {error})") from None
+
+
+def _checksum(units: list[dict[str, Any]]) -> str:
+    """Of the content, not of its layout. It refuses NaN."""
+    plain = json.loads(json.dumps(units, allow_nan=False))
+    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:32]
 
 
 class _Writer:

@@ -3,15 +3,17 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
+from torch import Tensor
 
 from asd.errors import AsdError
 
-FULL_SHARE = 0.98  # of a window: from here on a clip has the usual length
+_FULL_SHARE = 0.98  # of a window: from here on a clip has the usual length
 _FEWEST_IN_DOMAIN = 5
 _GUMBEL_SCALE = math.sqrt(6) / math.pi  # per standard deviation; a soft maximum has such a tail
-TAIL_SHAPE = 0.25  # of a generalised Pareto tail: over hours, rare background events outgrow an exponential one
+_TAIL_SHAPE = 0.25  # of a generalised Pareto tail: over hours, rare background events outgrow an exponential one
 
 
 def check_rate(rate: float) -> None:
@@ -84,7 +86,10 @@ class Threshold:
         whole = scores[shares == 1]
         return cls(bounds[-1], known, bounds, _tail_scale(whole) * (1 + 2 / math.sqrt(len(whole))))
 
-    def at(self, share: float, windows: int = 1) -> float:
-        """For windows of this share of the usual length. Many windows get many chances to pass, so it rises."""
-        single = float(np.interp(share, np.minimum(self.shares, FULL_SHARE), self.by_share))
-        return single + self.tail_scale * (windows**TAIL_SHAPE - 1) / TAIL_SHAPE
+    def at(self, share: Tensor, chances: Tensor) -> Tensor:
+        """For the worst of `chances` windows of this share of the usual length. Export traces this."""
+        knots = [min(known, _FULL_SHARE) for known in self.shares]
+        threshold = self.by_share[0] + self.tail_scale * (chances**_TAIL_SHAPE - 1) / _TAIL_SHAPE
+        for (low, high), (below, above) in zip(pairwise(knots), pairwise(self.by_share), strict=True):
+            threshold = threshold + (above - below) * ((share - low) / (high - low)).clamp(0, 1)
+        return threshold

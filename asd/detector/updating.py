@@ -56,6 +56,7 @@ def _add(profile: Profile, recordings: Sequence[Recording]) -> None:
     flagged = [recording for recording in fresh if profile.judge(open_file(recording.clip.path)).anomalous]
     if fresh:
         first_group = max(group for entry in profile.known for group in entry.groups) + 2
+        profile.hearing = profile.hearing.allowing(fresh)
         windows = cut_like(fresh, profile.hearing, first_group)
         added = gather(profile.tree, profile.networks, windows, windows)
         taught = torch.tensor(sorted({w.group for w in windows if w.recording in flagged}), dtype=torch.long)

@@ -12,7 +12,7 @@ from asd.clips.names import parse_name
 from asd.clips.tables import read_text
 from asd.errors import AsdError
 from asd.evaluation.metrics import Outcome
-from asd.files import write_csv
+from asd.files import check_output, write_csv
 
 _SCORE_FILE = re.compile(
     r"anomaly_score_(?P<part>(?P<machine>.+)_(?P<kind>section|id)_(?P<section>[^_]+)"
@@ -28,12 +28,16 @@ def write_submission(folder: Path, rows: Iterable[tuple[Clip, float, bool]]) -> 
         if clip.path.name in part:
             raise AsdError(f"{clip.path}: another clip of {clip.unit} has this name, and a submission lists names only")
         part[clip.path.name] = score, flagged
-    paths = []
+    files: dict[Path, list[tuple[str, float]]] = {}
     for name, part in parts.items():
-        paths += [folder / f"anomaly_score_{name}.csv", folder / f"decision_result_{name}.csv"]
-        write_csv(paths[-2], [(clip, score) for clip, (score, _) in sorted(part.items())])
-        write_csv(paths[-1], [(clip, int(flagged)) for clip, (_, flagged) in sorted(part.items())])
-    return paths
+        ordered = sorted(part.items())
+        files[folder / f"anomaly_score_{name}.csv"] = [(clip, score) for clip, (score, _) in ordered]
+        files[folder / f"decision_result_{name}.csv"] = [(clip, int(flagged)) for clip, (_, flagged) in ordered]
+    for path in files:
+        check_output(path, rb'\A.+\.\w+"?,[-+.e\d]+\r?\n')
+    for path, lines in files.items():
+        write_csv(path, lines)
+    return list(files)
 
 
 def read_submission(folder: Path, truth: Path | None = None) -> list[Outcome]:

@@ -25,7 +25,7 @@ def clip_vectors(encoder: Encoder, waveforms: Tensor) -> Tensor:
         return encoder.grid(waveforms).mean(1)
     setting, rows = (_identity(encoder), torch.is_autocast_enabled("cpu")), []
     for waveform in waveforms:
-        key = setting, hashlib.sha256(waveform.contiguous().numpy()).digest()
+        key = setting, hashlib.sha256(waveform.contiguous().numpy().data).digest()
         _vectors[key] = row = _vectors.pop(key, b"") or encoder.grid(waveform[None]).mean(1).float().numpy().tobytes()
         if len(_vectors) > _MOST:
             _vectors.pop(next(iter(_vectors)), None)
@@ -39,6 +39,6 @@ def _identity(encoder: Encoder) -> bytes:
     if _identities.get(encoder, (None,))[0] != version:
         digest = hashlib.sha256(repr(sorted(encoder.stored_arguments().items())).encode())
         for weight in encoder.parameters():
-            digest.update(weight.detach().contiguous().numpy())
+            digest.update(weight.detach().contiguous().numpy().data)
         _identities[encoder] = version, digest.digest()
     return _identities[encoder][1]

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError, model_validator
+from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError, model_validator
 
+from asd.audio import MAX_RATE, MIN_RATE
 from asd.errors import AsdError, unknown
 from asd.files import StrPath
 from asd.recipes import settings
@@ -74,7 +75,7 @@ class System(_Strict):
 
     summary: str = ""
     needs: str = ""
-    sample_rate: PositiveInt | None = None
+    sample_rate: int | None = Field(None, ge=MIN_RATE, le=MAX_RATE)
     window: PositiveFloat | None = None
     members: dict[str, Member]
     scores: dict[str, Score]

@@ -1,7 +1,9 @@
 """Clips as sound: checked, told apart from their copies, and cut into windows."""
 
-from asd.recordings.survey import Recording, examine, is_silent, survey
-from asd.recordings.windows import MIN_RECORDINGS, Hearing, Window, cut_windows, hold_out, read_windows
+from asd.recordings.hearing import Hearing
+from asd.recordings.silence import is_silent
+from asd.recordings.survey import Recording, examine, survey
+from asd.recordings.windows import MIN_RECORDINGS, Window, cut_windows, hold_out, read_windows
 
 __all__ = [
     "MIN_RECORDINGS",

@@ -12,12 +12,11 @@ import numpy as np
 
 from asd.audio import Wave, open_file
 from asd.clips import Clip
-from asd.errors import AsdError
+from asd.errors import AsdError, Silent
 from asd.progress import track
+from asd.recordings.silence import MOMENTS, SILENCE, is_silent, silent_moments
 
 MIN_SECONDS = 0.3
-SILENCE = 1e-4
-"""Audio that never swings further than this is digital silence: 16-bit dither spans 6e-5."""
 
 _PRINT_BINS = 256
 _COPY_LIKENESS = 0.6  # unrelated recordings give 0 with a deviation of about 0.06
@@ -32,6 +31,7 @@ class Recording:
     digest: str
     """A hash of the decoded samples, the same for WAV and FLAC."""
     silent_seconds: tuple[int, ...]
+    silent_share: float
     fingerprint: Wave = field(compare=False, repr=False)
 
 
@@ -73,10 +73,6 @@ def refuse(problems: Sequence[str]) -> None:
         raise AsdError("\n  ".join([f"{count} cannot be used; mend or remove:", *problems]))
 
 
-def is_silent(samples: Wave) -> bool:
-    return bool(np.ptp(samples) < SILENCE)
-
-
 def originals(recordings: Sequence[Recording]) -> list[int]:
     """For each recording, the index of the first longest one that is the same sound, whatever its gain or format."""
     order = sorted(range(len(recordings)), key=lambda index: -round(recordings[index].seconds))
@@ -95,9 +91,9 @@ def originals(recordings: Sequence[Recording]) -> list[int]:
 
 
 @lru_cache(maxsize=1 << 16)
-def _examine(path: Path, channel: int, _version: object) -> tuple[int, int, float, str, tuple[int, ...], Wave]:
+def _examine(path: Path, channel: int, _version: object) -> tuple[int, int, float, str, tuple[int, ...], float, Wave]:
     source = open_file(path)
-    digest, frames = hashlib.sha256(str(source.rate).encode()), 0
+    digest, frames, moments = hashlib.sha256(str(source.rate).encode()), 0, 0
     rest = np.zeros(0, np.float32)
     silent: list[int] = []
     opening: list[Wave] = []
@@ -107,6 +103,7 @@ def _examine(path: Path, channel: int, _version: object) -> tuple[int, int, floa
         second, frames = frames // source.rate, frames + len(block)
         whole = len(rest) // source.rate * source.rate
         seconds, rest = rest[:whole].reshape(-1, source.rate), rest[whole:]
+        moments += int(silent_moments(seconds.ravel(), source.rate).sum())
         quiet = np.ptp(seconds, axis=1) < SILENCE
         silent += (second + np.flatnonzero(quiet)).tolist()
         opening += list(seconds[~quiet][: 4 - len(opening)])
@@ -114,9 +111,10 @@ def _examine(path: Path, channel: int, _version: object) -> tuple[int, int, floa
         raise AsdError(f"{path}: too short to judge: {frames / source.rate:.2f} s, and {MIN_SECONDS} s is the least")
     sound = np.concatenate(opening) if opening else rest
     if not len(sound) or is_silent(sound):
-        raise AsdError(f"{path}: digital silence on channel {channel}")
-    fingerprint = _fingerprint(sound, source.rate)
-    return source.rate, source.channels, frames / source.rate, digest.hexdigest()[:32], tuple(silent), fingerprint
+        raise Silent(f"{path}: digital silence on channel {channel}")
+    length, fingerprint = frames / source.rate, _fingerprint(sound, source.rate)
+    share = (moments + int(silent_moments(rest, source.rate).sum())) / (MOMENTS * length)
+    return source.rate, source.channels, length, digest.hexdigest()[:32], tuple(silent), share, fingerprint
 
 
 def _fingerprint(samples: Wave, rate: int) -> Wave:

@@ -1,47 +1,26 @@
 """Cutting a machine's normal recordings into the windows that are trained on."""
 
+import logging
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from statistics import median
 
-from asd.audio import WHOLE, Source, Wave, cut, open_file, resample, usable_band
+from asd.audio import WHOLE, Wave, cut, open_file, usable_band
 from asd.clips import Clip, Unit
 from asd.errors import AsdError
+from asd.recordings.hearing import Hearing
 from asd.recordings.survey import MIN_SECONDS, Recording, originals, refuse
 
+log = logging.getLogger(__name__)
+
 MIN_RECORDINGS = 5
-SHORTEST = 0.25
-"""The share of a window below which a clip is too short to judge."""
 
-_LONGEST_CLIP, _WINDOW = 20.0, 10.0
+_STRAYS = 0.1  # of the recordings
+_LONGEST_CLIP, _WINDOW, _LONGEST_WINDOW = 20.0, 10.0, 600.0
 _FEWEST_BLOCKS, _MOST_BLOCKS, _SHORTEST_BLOCK = 10, 12, 1.0
-
-
-@dataclass(frozen=True)
-class Hearing:
-    """How the audio of one machine and section is read."""
-
-    channel: int
-    recorded_rate: int
-    """The lowest rate among the training recordings. Nothing above its band is heard."""
-    window: float
-    """Seconds."""
-
-    @property
-    def min_seconds(self) -> float:
-        return max(MIN_SECONDS, SHORTEST * self.window)
-
-    def blocks(self, source: Source, rate: int, start: float = 0) -> Iterator[Wave]:
-        narrow = min(rate, self.recorded_rate)
-        if usable_band(source.rate) < usable_band(narrow):
-            raise AsdError(
-                f"{source.name}: recorded at {source.rate} Hz, which lacks the band up to "
-                f"{usable_band(narrow):.0f} Hz that the detector listens to; record at {narrow} Hz"
-            )
-        return resample(source.blocks(self.channel, narrow, start), narrow, rate)
 
 
 @dataclass(frozen=True)
@@ -82,8 +61,9 @@ def cut_windows(
         by_unit[recording.clip.unit].append(recording)
     units, problems = {}, []
     for unit, members in sorted(by_unit.items()):
-        distinct = _without_copies(members)
-        hearing = Hearing(channel, min(member.rate for member in distinct), _window_length(unit, [*distinct], seconds))
+        distinct = _without_copies(_without_strays(members))
+        rate = min(member.rate for member in distinct)
+        hearing = Hearing(channel, rate, _window_length(unit, [*distinct], seconds), 0).allowing(distinct)
         problems += [
             f"{member.clip.path}: too short: {member.seconds:.1f} s beside windows of {hearing.window:.1f} s"
             for member in distinct
@@ -118,6 +98,16 @@ def hold_out(windows: Sequence[Window], share: float) -> list[Window]:
     return [window for window in windows if not held & {window.group - 1, window.group, window.group + 1}]
 
 
+def _without_strays(recordings: Sequence[Recording]) -> list[Recording]:
+    """The lowest sample rate decides what is heard, so a few files of a lower one would blind the detector."""
+    counts = Counter(usable_band(recording.rate) for recording in recordings)
+    band = min((band for band, count in counts.items() if count >= _STRAYS * len(recordings)), default=0)
+    for recording in recordings:
+        if usable_band(recording.rate) < band:
+            log.warning("%s is left out: at %d Hz it lacks the others' band.", recording.clip.path, recording.rate)
+    return [recording for recording in recordings if usable_band(recording.rate) >= band]
+
+
 def _without_copies(recordings: Sequence[Recording]) -> dict[Recording, list[str]]:
     """Each different sound, with the hashes of all its files."""
     ordered, distinct = sorted(recordings, key=lambda recording: recording.digest), defaultdict(list)
@@ -127,6 +117,8 @@ def _without_copies(recordings: Sequence[Recording]) -> dict[Recording, list[str
 
 
 def _window_length(unit: Unit, recordings: Sequence[Recording], asked: float | None) -> float:
+    if asked is not None and not MIN_SECONDS <= asked <= _LONGEST_WINDOW:
+        raise AsdError(f"the window must be from {MIN_SECONDS} to {_LONGEST_WINDOW:g} s, not {asked:g}")
     usual = median(recording.seconds for recording in recordings)
     seconds = asked or (usual if usual <= _LONGEST_CLIP else _WINDOW)
     if len(recordings) >= MIN_RECORDINGS:

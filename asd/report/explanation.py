@@ -43,16 +43,9 @@ class Explanation:
 
 
 def explain(profile: Profile, source: Source) -> Explanation:
-    verdict, (painter, portraits) = profile.judge(source), profile.portraits()
-    samples, as_scored = (
-        next(
-            cut(
-                profile.hearing.blocks(source, rate),
-                [(round(verdict.start * rate), round((verdict.end - verdict.start) * rate))],
-            )
-        )
-        for rate in (painter.rate, profile.sample_rate)
-    )
+    (verdict, _, heard), painter, portraits = profile.worst(source), profile.painter, profile.portraits
+    span = round(verdict.start * painter.rate), round((verdict.end - verdict.start) * painter.rate)
+    (samples,) = cut(profile.hearing.blocks(source, painter.rate), [span])
     levels, normals = painter.levels(samples).numpy(), [unpack(picture) for picture in portraits.outputs["picture"]]
     differences = _spectrum(levels) - np.array([_spectrum(normal) for normal in normals])
     gains = np.median(differences, axis=1)
@@ -76,7 +69,7 @@ def explain(profile: Profile, source: Source) -> Explanation:
     ]
     name = next(known.name for known in profile.known if int(portraits.groups[order[0]]) in known.groups)
     level_change = level_of(samples) - float(portraits.outputs["level"][order[0]])
-    shares = shares_of(profile, profile.hear(as_scored))
+    shares = shares_of(profile, heard)
     return Explanation(verdict, levels, nearest[0], name, painter.frequencies, level_change, regions, shares)
 
 

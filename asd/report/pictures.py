@@ -12,6 +12,7 @@ from matplotlib.patches import Rectangle
 
 from asd.detector.portraits import HOP_SECONDS
 from asd.evaluation.plots import COLOURS, new_axes
+from asd.files import legible
 from asd.report.explanation import Explanation
 
 _MARK = "#00e5ff"
@@ -78,4 +79,5 @@ def png(figure: Figure) -> bytes:
 
 
 def _short(name: str) -> str:
+    name = legible(name)
     return name if len(name) <= 42 else f"{name[:26]}...{name[-13:]}"

@@ -17,7 +17,6 @@ from asd.audio import cut, open_file
 from asd.clips import Clip
 from asd.detector import Detector, Verdict
 from asd.detector.assessment import comparable_score, honest_verdicts, outcomes
-from asd.detector.inspection import worst_window
 from asd.detector.profile import SILENT_SCORE, Profile
 from asd.errors import AsdError
 from asd.evaluation import evaluate, plots
@@ -101,7 +100,7 @@ def _unit(detector: Detector, profile: Profile, judged: Judged) -> dict[str, Any
 
 def _vector(profile: Profile, clip: Clip) -> np.ndarray:
     """The first network's embedding, or else all its views, each with the same weight per value."""
-    outputs = next(iter(worst_window(profile, open_file(clip.path)).values()))
+    outputs = next(iter(profile.worst(open_file(clip.path)).heard.values()))
     parts = [outputs["embedding"]] if "embedding" in outputs else list(outputs.values())
     return np.concatenate([part.flatten().numpy() / np.sqrt(part.numel()) for part in parts])
 

@@ -58,13 +58,18 @@ def heard_spans(windows: Sequence[Window]) -> dict[str, list[tuple[float, float]
     return spans
 
 
+def load(path: Path) -> dict[str, Any]:
+    try:
+        return dict(torch.load(path, map_location="cpu", weights_only=True, mmap=True))
+    except (RuntimeError, TypeError, ValueError, EOFError, pickle.UnpicklingError):
+        raise AsdError(f"{path}: not a checkpoint that `asd fit` wrote, or a damaged one") from None
+
+
 def read_checkpoint(path: Path, scratch: Path) -> Trained:
     """The network's weights are taken out into `scratch`, unless the checkpoint has snapshots beside it."""
-    try:
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
-        ours = checkpoint[KEY]
-    except (RuntimeError, KeyError, TypeError, pickle.UnpicklingError):
-        raise AsdError(f"{path}: not a checkpoint that `asd fit` wrote for a scoring task, or a damaged one") from None
+    checkpoint = load(path)
+    if (ours := checkpoint.get(KEY)) is None:
+        raise AsdError(f"{path}: not a checkpoint that `asd fit` wrote for a scoring task")
     files = snapshot_files(path, ours.get(SNAPSHOTS, []))
     if not files:
         files = [scratch / "network.safetensors"]

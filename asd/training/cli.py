@@ -6,6 +6,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -15,6 +16,8 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI, SaveCon
 from lightning.pytorch.loggers import CSVLogger
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
+from asd.errors import AsdError
+from asd.training import checkpoints
 from asd.training.data import ClipDataModule
 from asd.training.tasks.base import Task
 from asd.training.tracking import Tracker, attach_loggers, finish_trackers
@@ -49,6 +52,14 @@ class AsdCLI(LightningCLI):
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument("--track", type=Tracker, nargs="*", default=[], help="Trackers beside the CSV log.")
         parser.add_argument("--group", type=str | None, help="The run's group in Weights & Biases.")
+
+    def _parse_ckpt_path(self) -> None:
+        """Lightning's own reads hyperparameters, of which tasks save none, and meets a bad file with a traceback."""
+        path = self.config[self.config.subcommand].get("ckpt_path")
+        if path is None and self.config.subcommand != "fit":
+            raise AsdError(f"{self.config.subcommand} needs a fit's checkpoint: give --ckpt_path")
+        if path not in (None, "last", "best", "hpc") and "://" not in str(path):
+            checkpoints.load(Path(path))
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         config = self.config[str(self.subcommand)]

@@ -164,4 +164,4 @@ class ClipDataModule(LightningDataModule):
             *(Scored(clip, self.units[clip.unit][0].hearing) for clip in clips),
         ]
         dataset = ScoringSet(self.items, self.task.sample_rate, trainer.global_rank, trainer.world_size)
-        return DataLoader(dataset, batch_size=None, num_workers=self.num_workers)
+        return DataLoader(dataset, batch_size=None)

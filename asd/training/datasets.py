@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch.utils.data import Dataset
 
-from asd.audio import Wave, open_file, slide
+from asd.audio import Wave, open_file
 from asd.clips import Clip
 from asd.recordings import Hearing, Window
 from asd.training.augmentation import Augmentation
@@ -105,10 +106,11 @@ class ScoringSet(Dataset[dict[str, Any]]):
         return len(self.indices)
 
     def __getitem__(self, position: int) -> dict[str, Any]:
-        index, windows = self.indices[position], []
+        """`windows` is called for the samples, which are read one at a time, since a recording can last hours."""
+        return {"index": self.indices[position], "windows": partial(self._windows, self.indices[position])}
+
+    def _windows(self, index: int) -> Iterator[Wave]:
         if index >= 0 and isinstance(item := self.items[index], Window):
-            windows = [item.read(self.rate)]
+            yield item.read(self.rate)
         elif index >= 0:
-            blocks = item.hearing.blocks(open_file(item.clip.path), self.rate)
-            windows = [samples for _, samples in slide(blocks, round(item.hearing.window * self.rate))]
-        return {"index": index, "windows": [torch.from_numpy(samples) for samples in windows]}
+            yield from (samples for _, samples in item.hearing.windows(open_file(item.clip.path), self.rate))

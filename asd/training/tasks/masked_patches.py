@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from asd.errors import AsdError
+from asd.files import check_output
 from asd.nn import Encoder
 from asd.nn.encoders import AST
 from asd.recordings import Window
@@ -16,6 +17,7 @@ from asd.training.examples import Examples, Scope
 from asd.training.tasks.base import Task
 
 _PATCH, _BINS = 16, 128
+_WRITTEN_BY = "asd_wrote_this"  # a key near the top of config.json, whose keys are sorted
 _HOP = 160  # samples per filterbank frame
 
 
@@ -96,9 +98,17 @@ class MaskedPatches(Task):
         total = terms["info_nce"] + self.reconstruction_weight * terms["squared_error"]
         return total, {name: value.detach() for name, value in terms.items()}
 
+    def on_fit_start(self) -> None:
+        if self.out:
+            config = Path(self.out, "config.json")
+            check_output(config, _WRITTEN_BY.encode())
+            if not config.exists() and any(config.parent.glob("*.safetensors")):
+                raise AsdError(f"{self.out}: it holds other weights, so it is left alone; choose another folder")
+
     def on_fit_end(self) -> None:
         folder = Path(self.out or Path(self.trainer.log_dir or ".") / "encoder")
         if self.trainer.is_global_zero:
+            setattr(self.encoder.model.config, _WRITTEN_BY, "yes")
             self.encoder.model.save_pretrained(folder)
             self.print(f"The encoder is in {folder}")
 

@@ -130,11 +130,13 @@ class ScoringTask(Task):
     def validation_step(self, batch: dict[str, Any], batch_index: int) -> dict[str, Any]:
         """An item's outputs in float32: for each snapshot, for each window."""
         reads = {"embedding", *self.scorer.reads}
+        networks = self.snapshots or [self.network]
+        heard: list[list[Outputs]] = [[] for _ in networks]
         with torch.autocast(self.device.type, enabled=False):
-            heard = [
-                [{k: v.cpu() for k, v in pick(network(w[None]), reads).items()} for w in batch["windows"]]
-                for network in self.snapshots or [self.network]
-            ]
+            for samples in batch["windows"]():
+                window = torch.tensor(samples, device=self.device)[None]
+                for network, own in zip(networks, heard, strict=True):
+                    own.append({name: value.cpu() for name, value in pick(network(window), reads).items()})
         return {"index": batch["index"], "heard": heard}
 
     def test_step(self, batch: dict[str, Any], batch_index: int) -> dict[str, Any]:
