@@ -118,12 +118,13 @@ def test_silence_is_never_normal(detector):
     assert verdict.start == 3
 
 
-def test_a_dropout_is_never_normal_unless_healthy_clips_have_them(healthy):
+def test_a_dropout_is_never_normal_unless_healthy_clips_have_them():
     def gated(seed):
         return np.r_[sound(seed, seconds=1), np.zeros(RATE)]
 
     deaf = {"scores.views.fuse": {name: int(name == "level") for name in Recipe.load().system().scores["views"].fuse}}
-    detector = asd.train(healthy, settings=deaf)
+    write(record_folder("m", range(30)) / "one dropout.wav", gated(30))
+    detector = asd.train("m", settings=deaf)
     assert [detector.score(samples, RATE).anomalous for samples in (sound(100), 1.4 * gated(100))] == [False, True]
     for seed in range(20):
         write(f"gated/{seed}.wav", gated(seed))

@@ -18,13 +18,13 @@ from zenodo import SOUND
 import asd
 from asd.cli import main
 from asd.clips import download
-from asd.deploy import export, graphs
+from asd.deploy import checking, graphs
 from asd.detector import store, updating
 from asd.recipes.recipe import Recipe
 
 pytestmark = pytest.mark.slow
 
-WRITERS = {module.__file__ for module in (asd.files, store, updating, export, download)}
+WRITERS = {module.__file__ for module in (asd.files, store, updating, checking, download)}
 PROBE = sound(100, seconds=1)
 
 

@@ -13,7 +13,7 @@ from support import RATE, record_folder
 from asd import nn, training
 from asd.clips import read_training_clips
 from asd.recordings import cut_windows, hold_out, survey
-from asd.training.datasets import EpochBatches
+from asd.training.samplers import EpochBatches
 
 SIZES = st.lists(st.integers(1, 40), min_size=2, max_size=5)
 

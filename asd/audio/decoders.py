@@ -35,12 +35,12 @@ def open_file(path: Path) -> Source:
         raise AsdError(
             f"{path}: raw audio has no header; convert it, as with: ffmpeg -f s16le -ar RATE -i FILE out.wav"
         )
-    if path.suffix.lower() in _MP4:
-        return _open_ffmpeg(path, "mp4")
     try:
         overrun = riff.overrun(path)
     except OSError as error:
         raise AsdError(f"{path}: {error.strerror}") from None
+    if path.suffix.lower() in _MP4:
+        return _open_ffmpeg(path, "mp4")
     if overrun == "stale":
         raise AsdError(
             f"{path}: the file goes on past the length in its header, as when a recorder is cut off; "

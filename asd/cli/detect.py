@@ -12,7 +12,6 @@ from asd.errors import AsdError
 from asd.files import check_output, write_csv, write_json
 
 if TYPE_CHECKING:
-    from asd.clips import Clip
     from asd.detector import Detector
     from asd.evaluation import Outcome
     from asd.recipes.plan import Plan
@@ -92,7 +91,7 @@ def train(options: Namespace) -> None:
         work=work,
         execution=shared.execution_from(options),
     )
-    print_detector(detector, options.out)
+    print(tables.saved(detector, options.out))
 
 
 def score(options: Namespace) -> int:
@@ -102,8 +101,8 @@ def score(options: Namespace) -> int:
     """
 
     check_output(options.out, ",".join(SCORE_COLUMNS).encode())
-    detector = load(options.detector)
-    clips = clips_for(options)
+    detector = shared.detector_from(options)
+    clips = shared.clips_from(options)
     results = detector.score_clips(clips, options.machine, options.section, options.channel)
     rows: list[list[object]] = []
     shown: list[list[object]] = []
@@ -136,41 +135,15 @@ def evaluate(options: Namespace) -> None:
 
         _report(read_submission(options.scores, options.truth), options)
     elif options.data and not (options.scores or options.truth):
-        _evaluate_detector(load(options.detector), options)
+        _evaluate_detector(shared.detector_from(options), options)
     else:
         raise AsdError("give either DETECTOR and DATA, or --scores DIR")
-
-
-def load(folder: Path) -> "Detector":
-    from asd.detector import Detector
-
-    detector = Detector.load(folder)
-    if detector.recipe.get("quick"):
-        log.warning("%s is a quick trial; its scores say little about the recipe.", folder)
-    return detector
-
-
-def clips_for(options: Namespace) -> "list[Clip]":
-    """Where the data holds several machines or sections, the options pick among them; otherwise they name it."""
-    from asd.clips import read_clips
-    from asd.clips.selection import narrow
-
-    return narrow(read_clips(options.data), options.machine, options.section)
-
-
-def print_detector(detector: "Detector", folder: Path) -> None:
-    rows = [
-        [*unit, len(p.known), f"{p.hearing.window:.1f} s", f"{p.hearing.recorded_rate} Hz", f"{p.threshold_for():.4g}"]
-        for unit, p in detector.profiles.items()
-    ]
-    print(tables.table(["machine", "section", "recordings", "window", "audio", "threshold"], rows))
-    print(f"\nSaved to {folder}")
 
 
 def _evaluate_detector(detector: "Detector", options: Namespace) -> None:
     from asd.detector.assessment import honest_verdicts, outcomes, testable
 
-    verdicts = honest_verdicts(detector, testable(clips_for(options)), options.machine, options.section)
+    verdicts = honest_verdicts(detector, testable(shared.clips_from(options)), options.machine, options.section)
     _report(outcomes(detector, verdicts), options)
 
 

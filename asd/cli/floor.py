@@ -12,7 +12,6 @@ from pathlib import Path
 from asd.audio import MAX_CHANNELS, MAX_RATE, MIN_RATE, SUFFIXES, open_file
 from asd.cli import options as shared
 from asd.cli import tables
-from asd.cli.detect import clips_for, load, print_detector
 from asd.errors import AsdError, missing_extra
 from asd.files import check_output, replacing, write_text
 
@@ -95,7 +94,9 @@ def report(options: Namespace) -> int:
     from asd.report.report import report as make
 
     check_output(options.out, b'<meta name="generator" content="asd">')
-    page, problems = make(load(options.detector), clips_for(options), options.machine, options.section, options.top)
+    page, problems = make(
+        shared.detector_from(options), shared.clips_from(options), options.machine, options.section, options.top
+    )
     write_text(options.out, page)
     for problem in problems:
         log.error("asd: %s", problem)
@@ -110,7 +111,7 @@ def explain(options: Namespace) -> None:
 
     check_output(options.out, b"Software\0asd")
     source = open_file(options.file)
-    profile = load(options.detector).profile(options.machine, options.section, read_folder(options.file)[0])
+    profile = shared.detector_from(options).profile(options.machine, options.section, read_folder(options.file)[0])
     found = explanation.explain(profile, source)
     with replacing(options.out) as temporary:
         temporary.write_bytes(pictures.png(pictures.draw(found, options.file.name)))
@@ -138,7 +139,7 @@ def monitor(options: Namespace) -> None:
     from asd.deploy import feeds
     from asd.deploy.monitor import Monitor
 
-    detector = load(options.detector)
+    detector = shared.detector_from(options)
     watcher = Monitor(detector, options.machine, options.section, *options.alarm)
     if options.source == "-":
         if options.rate is None:
@@ -166,7 +167,7 @@ def serve(options: Namespace) -> None:
     if not options.token and not server.is_loopback(options.host):
         raise AsdError(f"{options.host} can be reached from other computers: set ASD_TOKEN or give --token")
     app = server.create_app(
-        load(options.detector), options.machine, options.section, options.token, int(options.max_mb * 1e6)
+        shared.detector_from(options), options.machine, options.section, options.token, int(options.max_mb * 1e6)
     )
     server.serve(app, options.host, options.port)
 
@@ -186,7 +187,7 @@ def update(options: Namespace) -> None:
         read_clips(files) + (read_training_clips(others) if others else []), options.machine, options.section
     )
     detector = updating.update(options.detector, clips, options.machine, options.section, options.false_alarm_rate)
-    print_detector(detector, options.detector)
+    print(tables.saved(detector, options.detector))
 
 
 def _print_lines(events: Iterable[object]) -> None:
@@ -201,8 +202,8 @@ def _export_detector(options: Namespace) -> None:
     if options.out.suffix == ".safetensors":
         raise AsdError("a detector's folder already is safetensors with a config; export it as .onnx")
     check_output(options.out, _OUR_ONNX)
-    profile = load(options.detector).profile(options.machine, options.section)
-    paths = [clip.path for clip in clips_for(options)] if options.data else []
+    profile = shared.detector_from(options).profile(options.machine, options.section)
+    paths = [clip.path for clip in shared.clips_from(options)] if options.data else []
     paths = paths[:: -(-len(paths) // _MOST_CHECKED) or 1]
     log.info("Exporting %s and checking the result; this takes seconds to minutes per network.", profile.unit)
     difference = write(profile, options.out, paths)

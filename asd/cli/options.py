@@ -1,5 +1,6 @@
-"""Arguments that several commands share."""
+"""Arguments that several commands share, and the objects that they stand for."""
 
+import logging
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -9,8 +10,12 @@ from typing import TYPE_CHECKING, Any
 from asd.errors import AsdError
 
 if TYPE_CHECKING:
+    from asd.clips import Clip
+    from asd.detector import Detector
     from asd.recipes.execution import Execution
     from asd.recipes.recipe import Recipe
+
+log = logging.getLogger(__name__)
 
 Commands = Any
 """argparse's list of subcommands, whose type is private."""
@@ -100,3 +105,20 @@ def execution_from(options: Namespace) -> "Execution":
     from asd.recipes.execution import Execution
 
     return Execution(options.jobs, options.cluster, assignments(options.cluster_set), options.track)
+
+
+def detector_from(options: Namespace) -> "Detector":
+    from asd.detector import Detector
+
+    detector = Detector.load(options.detector)
+    if detector.recipe.get("quick"):
+        log.warning("%s is a quick trial; its scores say little about the recipe.", options.detector)
+    return detector
+
+
+def clips_from(options: Namespace) -> "list[Clip]":
+    """Where the data holds several machines or sections, the options pick among them; otherwise they name it."""
+    from asd.clips import read_clips
+    from asd.clips.selection import narrow
+
+    return narrow(read_clips(options.data), options.machine, options.section)

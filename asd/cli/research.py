@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from asd.cli import options as shared
 from asd.cli import tables
-from asd.cli.detect import clips_for, load, print_detector
 from asd.errors import AsdError
 from asd.evaluation.metrics import FIGURES
 from asd.files import check_output, exclusive, write_csv, write_text
@@ -141,8 +140,8 @@ def submit(options: Namespace) -> None:
     from asd.detector.assessment import comparable_score, honest_verdicts
     from asd.evaluation.submission import write_submission
 
-    detector = load(options.detector)
-    clips = [clip for clip in clips_for(options) if clip.split in (None, "test")]
+    detector = shared.detector_from(options)
+    clips = [clip for clip in shared.clips_from(options) if clip.split in (None, "test")]
     if not clips:
         raise AsdError(f"{options.data[0]}: no test clips")
     verdicts = honest_verdicts(detector, clips, options.machine, options.section)
@@ -160,7 +159,7 @@ def build(options: Namespace) -> None:
     detector = building.build(
         options.checkpoint, options.data, options.out, scorer, options.machine, options.false_alarm_rate
     )
-    print_detector(detector, options.out)
+    print(tables.saved(detector, options.out))
 
 
 def embed(options: Namespace) -> None:
@@ -168,8 +167,8 @@ def embed(options: Namespace) -> None:
     from asd.detector.inspection import write_embeddings
 
     check_output(options.out, b"/path.npy")
-    clips = clips_for(options)
-    write_embeddings(options.out, load(options.detector), clips, options.machine, options.section)
+    clips = shared.clips_from(options)
+    write_embeddings(options.out, shared.detector_from(options), clips, options.machine, options.section)
     print(f"Wrote {len(clips)} clips to {options.out}")
 
 

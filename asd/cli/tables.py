@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from tabulate import tabulate
 
 from asd.evaluation.metrics import FIGURES
+
+if TYPE_CHECKING:
+    from asd.detector import Detector
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], markdown: bool = False) -> str:
@@ -35,3 +39,12 @@ def evaluation(figures: Mapping[str, Any]) -> str:
     rows.append(["all", "", "", *(percent(figures.get(key)) for key in shown)])
     header = ["machine", "section", "normal+anomalous", *(FIGURES[key] for key in shown)]
     return f"{table(header, rows)}\n\nOfficial score (DCASE {figures['rules']} rules): {100 * figures['official']:.2f}"
+
+
+def saved(detector: "Detector", folder: Path) -> str:
+    rows = [
+        [*unit, len(p.known), f"{p.hearing.window:.1f} s", f"{p.hearing.recorded_rate} Hz", f"{p.threshold_for():.4g}"]
+        for unit, p in detector.profiles.items()
+    ]
+    header = ["machine", "section", "recordings", "window", "audio", "threshold"]
+    return f"{table(header, rows)}\n\nSaved to {folder}"

@@ -38,7 +38,7 @@ def export_safetensors(network: StoredNetwork, out: Path) -> Path:
 def export_onnx(network: StoredNetwork, out: Path) -> None:
     """From `waveform` to `embedding`, and to `logits` and `error` where the network has them."""
     from asd.deploy import graphs
-    from asd.deploy.export import probe_signals, write_checked
+    from asd.deploy.checking import probe_signals, write_checked
 
     rate = network.module.sample_rate
     shortest, usual = round(MIN_SECONDS * rate), _SECONDS * rate

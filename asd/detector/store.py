@@ -79,8 +79,8 @@ def load(folder: Path) -> tuple[list[Profile], dict[str, Any]]:
 
 def _checksum(units: list[dict[str, Any]]) -> str:
     """Of the content, not of its layout. It refuses NaN."""
-    plain = json.loads(json.dumps(units, allow_nan=False))
-    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:32]
+    as_read = json.loads(json.dumps(units, allow_nan=False))  # all keys are then text, and sort alike
+    return hashlib.sha256(json.dumps(as_read, sort_keys=True).encode()).hexdigest()[:32]
 
 
 class _Writer:

@@ -14,12 +14,10 @@ from asd.audio import Wave, open_file
 from asd.clips import Clip
 from asd.errors import AsdError, Silent
 from asd.progress import track
+from asd.recordings.copies import fingerprint_of
 from asd.recordings.silence import MOMENTS, SILENCE, is_silent, silent_moments
 
 MIN_SECONDS = 0.3
-
-_PRINT_BINS = 256
-_COPY_LIKENESS = 0.6  # unrelated recordings give 0 with a deviation of about 0.06
 
 
 @dataclass(frozen=True)
@@ -73,23 +71,6 @@ def refuse(problems: Sequence[str]) -> None:
         raise AsdError("\n  ".join([f"{count} cannot be used; mend or remove:", *problems]))
 
 
-def originals(recordings: Sequence[Recording]) -> list[int]:
-    """For each recording, the index of the first longest one that is the same sound, whatever its gain or format."""
-    order = sorted(range(len(recordings)), key=lambda index: -round(recordings[index].seconds))
-    prints = np.stack([recordings[index].fingerprint for index in order])
-    # Where most recordings are alike, as those that a trigger starts in a quiet room, only a closer likeness is a copy.
-    usual = float(np.median(prints[:200] @ prints[:200].T)) if len(order) >= 5 else 0.0
-    found = list(range(len(order)))
-    by_digest: dict[str, int] = {}
-    for first in range(0, len(order), 512):
-        likeness = prints[first : first + 512] @ prints[: first + 512].T
-        for position, row in enumerate(likeness > _COPY_LIKENESS + 0.45 * max(usual, 0), first):
-            index, earlier = order[position], np.flatnonzero(row[:position])
-            match = found[order[earlier[0]]] if len(earlier) else index
-            found[index] = by_digest.setdefault(recordings[index].digest, match)
-    return found
-
-
 @lru_cache(maxsize=1 << 16)
 def _examine(path: Path, channel: int, _version: object) -> tuple[int, int, float, str, tuple[int, ...], float, Wave]:
     source = open_file(path)
@@ -112,19 +93,6 @@ def _examine(path: Path, channel: int, _version: object) -> tuple[int, int, floa
     sound = np.concatenate(opening) if opening else rest
     if not len(sound) or is_silent(sound):
         raise Silent(f"{path}: digital silence on channel {channel}")
-    length, fingerprint = frames / source.rate, _fingerprint(sound, source.rate)
+    length, fingerprint = frames / source.rate, fingerprint_of(sound, source.rate)
     share = (moments + int(silent_moments(rest, source.rate).sum())) / (MOMENTS * length)
     return source.rate, source.channels, length, digest.hexdigest()[:32], tuple(silent), share, fingerprint
-
-
-def _fingerprint(samples: Wave, rate: int) -> Wave:
-    """The signs of one long spectrum. Copies share them; two recordings of one steady machine differ in phase."""
-    length = 4 * rate
-    bins = np.linspace(400, min(14_000, length // 2 - 50), _PRINT_BINS).astype(int)  # quarters of a hertz
-    signs = np.sign(np.fft.rfft(samples * _taper(len(samples)), length)[bins].real)
-    return (signs / np.sqrt(_PRINT_BINS)).astype(np.float32)
-
-
-@lru_cache(maxsize=4)
-def _taper(length: int) -> Wave:
-    return np.hanning(length).astype(np.float32)

@@ -11,8 +11,9 @@ from statistics import median
 from asd.audio import WHOLE, Wave, cut, open_file, usable_band
 from asd.clips import Clip, Unit
 from asd.errors import AsdError
+from asd.recordings.copies import originals
 from asd.recordings.hearing import Hearing
-from asd.recordings.survey import MIN_SECONDS, Recording, originals, refuse
+from asd.recordings.survey import MIN_SECONDS, Recording, refuse
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +64,8 @@ def cut_windows(
     for unit, members in sorted(by_unit.items()):
         distinct = _without_copies(_without_strays(members))
         rate = min(member.rate for member in distinct)
-        hearing = Hearing(channel, rate, _window_length(unit, [*distinct], seconds), 0).allowing(distinct)
+        usual = sorted(distinct, key=lambda member: -member.silent_share)[len(distinct) // 25 :]  # a few may be faulty
+        hearing = Hearing(channel, rate, _window_length(unit, [*distinct], seconds), 0).allowing(usual)
         problems += [
             f"{member.clip.path}: too short: {member.seconds:.1f} s beside windows of {hearing.window:.1f} s"
             for member in distinct

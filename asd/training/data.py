@@ -13,9 +13,9 @@ from asd.clips.clip import section_name
 from asd.errors import AsdError, unknown
 from asd.recordings import Window, cut_windows, hold_out, survey
 from asd.training.augmentation import Augmentation
-from asd.training.datasets import EpochBatches, Scored, ScoringSet, TrainingSet
+from asd.training.datasets import Scored, ScoringSet, TrainingSet
 from asd.training.examples import Examples, Scope
-from asd.training.samplers import Sampler
+from asd.training.samplers import EpochBatches, Sampler
 from asd.training.tasks.base import Task
 
 

@@ -1,6 +1,6 @@
 """Training items and items to score, read from disk as they are needed."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,10 +15,7 @@ from asd.recordings import Hearing, Window
 from asd.training.augmentation import Augmentation
 from asd.training.examples import Examples
 from asd.training.objectives import ABSENT
-from asd.training.samplers import Sampler
-
-Draw = tuple[int, int]
-"""An example's index, and the seed of its crop and augmentation."""
+from asd.training.samplers import Draw
 
 
 class TrainingSet(Dataset[dict[str, Any]]):
@@ -52,40 +49,6 @@ class TrainingSet(Dataset[dict[str, Any]]):
             if samples.nbytes <= self.room:
                 self.cache[index], self.room = samples, self.room - samples.nbytes
         return samples
-
-
-@dataclass
-class EpochBatches:
-    """One rank's batches. They follow from the seed and the epoch alone, so a resumed run draws what it would have."""
-
-    sampler: Sampler
-    targets: Sequence[int]
-    repeats: int
-    batch_size: int
-    seed: int
-    rank: int = 0
-    ranks: int = 1
-    position: Callable[[], tuple[int, int]] = lambda: (0, 0)
-    """The epoch, and how many of its batches are done."""
-
-    def of_epoch(self, epoch: int) -> list[list[Draw]]:
-        rng = np.random.default_rng([self.seed, epoch])
-        batches = self.sampler.batches(np.tile(self.targets, self.repeats), self.batch_size, self.ranks, rng)
-        draws = [
-            list(zip((batch % len(self.targets)).tolist(), rng.integers(2**62, size=len(batch)).tolist(), strict=True))
-            for batch in batches
-        ]
-        return draws[self.rank :: self.ranks]
-
-    def __post_init__(self) -> None:
-        self._length = len(self.of_epoch(0))
-
-    def __len__(self) -> int:
-        return self._length
-
-    def __iter__(self) -> Iterator[list[Draw]]:
-        epoch, done = self.position()
-        yield from self.of_epoch(epoch)[done:]
 
 
 @dataclass(frozen=True)

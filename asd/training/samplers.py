@@ -1,12 +1,15 @@
 """Which examples an epoch draws, and in which batches."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 Indices = NDArray[np.int64]
+Draw = tuple[int, int]
+"""An example's index, and the seed of its crop and augmentation."""
 
 
 class Sampler:
@@ -56,6 +59,40 @@ class PK(Sampler):
             step = np.stack([next(queues[index]).reshape(ranks, k) for index in rng.permutation(len(members))[:p]], 1)
             batches += list(step.reshape(ranks, p * k))
         return batches
+
+
+@dataclass
+class EpochBatches:
+    """One rank's batches. They follow from the seed and the epoch alone, so a resumed run draws what it would have."""
+
+    sampler: Sampler
+    targets: Sequence[int]
+    repeats: int
+    batch_size: int
+    seed: int
+    rank: int = 0
+    ranks: int = 1
+    position: Callable[[], tuple[int, int]] = lambda: (0, 0)
+    """The epoch, and how many of its batches are done."""
+
+    def of_epoch(self, epoch: int) -> list[list[Draw]]:
+        rng = np.random.default_rng([self.seed, epoch])
+        batches = self.sampler.batches(np.tile(self.targets, self.repeats), self.batch_size, self.ranks, rng)
+        draws = [
+            list(zip((batch % len(self.targets)).tolist(), rng.integers(2**62, size=len(batch)).tolist(), strict=True))
+            for batch in batches
+        ]
+        return draws[self.rank :: self.ranks]
+
+    def __post_init__(self) -> None:
+        self._length = len(self.of_epoch(0))
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[list[Draw]]:
+        epoch, done = self.position()
+        yield from self.of_epoch(epoch)[done:]
 
 
 def _members(targets: Indices) -> list[Indices]:

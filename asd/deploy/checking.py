@@ -1,0 +1,52 @@
+"""An ONNX file is written only after it has been run and found right."""
+
+import glob
+import shutil
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+
+import asd
+from asd.audio import Wave
+from asd.deploy import graphs
+from asd.files import exclusive
+from asd.recordings.silence import SILENCE
+
+
+def probe_signals(rate: int, window: int, shortest: int) -> Iterator[tuple[str, Wave]]:
+    rng = np.random.default_rng(0)
+    yield "a pure tone", (0.1 * np.sin(2 * np.pi * 0.0277 * np.arange(window))).astype(np.float32)
+    yield "near-silence", rng.normal(0, SILENCE, window).astype(np.float32)
+    for length in shortest, window * 7 // 10, window * 13 // 10, window * 22 // 10:
+        yield f"{length / rate:.1f} s of noise", rng.normal(0, 0.02, length).astype(np.float32)
+
+
+def write_checked(
+    model: onnx.ModelProto,
+    out: Path,
+    metadata: Mapping[str, object],
+    check: Callable[[onnxruntime.InferenceSession], float],
+) -> float:
+    """Weights beside the model get a new name each time, so that the earlier pair stays whole until it is replaced."""
+    weights, scratch = f"{out.name}.{uuid.uuid4().hex[:8]}.weights", out.with_name(f".{out.name}.partial")
+    with exclusive(out):
+        shutil.rmtree(scratch, ignore_errors=True)  # what a killed export left
+        scratch.mkdir()
+        try:
+            graphs.save(model, scratch / "model.onnx", {**metadata, "asd_version": asd.__version__}, weights)
+            options = onnxruntime.SessionOptions()
+            options.log_severity_level = 3
+            result = check(onnxruntime.InferenceSession(scratch / "model.onnx", options, ["CPUExecutionProvider"]))
+            if (scratch / weights).exists():
+                (scratch / weights).replace(out.with_name(weights))
+            (scratch / "model.onnx").replace(out)
+        finally:
+            shutil.rmtree(scratch)
+        for path in out.parent.glob(f"{glob.escape(out.name)}.{'[0-9a-f]' * 8}.weights"):
+            if path.name != weights:
+                path.unlink()
+    return result
