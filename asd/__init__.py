@@ -16,6 +16,9 @@ __all__ = ["AsdError", "Detector", "Verdict", "train"]
 # torch takes each large CPU tensor afresh from the kernel, and in small pages that is a third of a training step.
 if os.path.isdir("/sys/kernel/mm/transparent_hugepage"):
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+# Its threads spin between operations, which slows scoring many times over once other programs want the cores.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "2000")
 
 _HOMES = {"Detector": "asd.detector", "Verdict": "asd.detector", "train": "asd.recipes"}
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import re
 import resource
 import subprocess
@@ -20,6 +21,8 @@ from sklearn.metrics import roc_auc_score
 from asd.synthetic import Machine
 
 RESULTS = Path(__file__).with_name("results.json")
+UNTUNED = {key: value for key, value in os.environ.items() if key not in ("THP_MEM_ALLOC_ENABLE", "GOMP_SPINCOUNT")}
+"""Without what importing asd sets, so that a plain loop runs as it would for anyone."""
 
 
 class Finished(NamedTuple):
@@ -37,7 +40,8 @@ def process(*arguments, status=0, megabytes=None):
 
     start, peak = time.perf_counter(), 0
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-        child = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=output, stderr=errors, preexec_fn=cap)
+        command = [sys.executable, *map(str, arguments)]
+        child = subprocess.Popen(command, stdout=output, stderr=errors, preexec_fn=cap, env=UNTUNED)
         while child.poll() is None:
             found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{child.pid}/status").read_text())
             peak = int(found[1]) if found else peak

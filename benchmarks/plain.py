@@ -75,7 +75,7 @@ def train(folder, batch_size, augment, backbone):
 
     The whole epoch is timed, after a step to warm up, since workers prepare later batches during earlier ones.
     """
-    os.environ["THP_MEM_ALLOC_ENABLE"] = "0"  # torch's default, which importing asd would change
+    os.environ["THP_MEM_ALLOC_ENABLE"] = "0"  # torch's default, which importing asd for the network would change
     import torch
     import torchaudio
 

@@ -5,6 +5,8 @@
 Prints ratios and adds them to results.json. Training runs on the GPU if there is one.
 """
 
+import asd  # isort: skip - before torch, as in the asd command
+
 import argparse
 import contextlib
 import json
@@ -21,7 +23,6 @@ import torch
 from common import process, record, write_clips
 from lightning import Callback
 
-import asd
 from asd import nn, training
 from asd.clips import read_training_clips
 from asd.recipes import settings

@@ -88,8 +88,10 @@ def test_a_full_disk_leaves_the_earlier_detector(cli, copy, healthy, detector, m
     def full(*_, **__):
         raise OSError(28, "No space left on device", "detector.json")
 
+    before = sorted(copy.rglob("*"))
     monkeypatch.setattr(Path, "write_text", full)
     assert "No space left" in cli("train", *sorted(healthy.iterdir())[:6], "--out", copy, status=1).err
+    assert sorted(copy.rglob("*")) == before
     assert asd.Detector.load(copy).score(sound(100), RATE) == detector.score(sound(100), RATE)
 
 

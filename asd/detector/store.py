@@ -51,9 +51,15 @@ def save(folder: Path, profiles: Iterable[Profile], recipe: dict[str, Any]) -> N
     with exclusive(folder):
         check_target(folder)
         writer = _Writer(folder / _TENSORS)
-        units = [writer.profile(profile) for profile in profiles]
-        header = {"asd_format": FORMAT, "asd_version": asd.__version__, "checksum": _checksum(units)}
-        write_json(folder / INDEX, header | {"recipe": recipe, "units": units})
+        earlier = set(writer.folder.glob("*"))
+        try:
+            units = [writer.profile(profile) for profile in profiles]
+            header = {"asd_format": FORMAT, "asd_version": asd.__version__, "checksum": _checksum(units)}
+            write_json(folder / INDEX, header | {"recipe": recipe, "units": units})
+        except OSError:  # on a full disk, give back what was taken
+            for path in {writer.folder / name for name in writer.names} - earlier:
+                path.unlink()
+            raise
         for path in [*(folder / _TENSORS).iterdir(), *folder.glob(".*.partial")]:
             if _OUR_FILE.fullmatch(path.name) and path.name not in writer.names:
                 path.unlink()
