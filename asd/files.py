@@ -18,6 +18,7 @@ from asd.errors import AsdError
 StrPath = str | os.PathLike[str]
 
 INNER_LOCK = ".asd.lock"
+_FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
 
 @contextmanager
@@ -115,4 +116,9 @@ def write_csv(path: StrPath, rows: Iterable[Sequence[object]]) -> None:
 
 
 def _inert(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip("'").startswith(_FORMULA) else cell
+
+
+def as_written(cell: str) -> str:
+    """A cell without the apostrophe that `write_csv` gave it."""
+    return cell[1:] if cell.startswith("'") and cell.lstrip("'").startswith(_FORMULA) else cell

@@ -20,7 +20,7 @@ from asd.detector.evidence import normal_of
 from asd.parts import describe, rebuild
 from asd.recipes import settings
 from asd.recipes.recipe import CONFIGS
-from asd.recordings import cut_windows, survey
+from asd.recordings import cut_windows
 from asd.scorers import Cosine, LogOdds
 from asd.synthetic import Size, generate
 from asd.training import cli
@@ -69,7 +69,7 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         data = generate(Path(scratch) / "data", SIZE, options.seed, ["tonal"])
-        units = cut_windows(survey(read_clips(data)), 0)
+        units = cut_windows(read_clips(data), 0)
         for backbone in options.backbone or BACKBONES:
             for task in options.task or TASKS:
                 trained = fit(task, backbone, data, options.seed, options.extra)

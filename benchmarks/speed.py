@@ -27,7 +27,7 @@ from asd import nn, training
 from asd.clips import read_training_clips
 from asd.recipes import settings
 from asd.recipes.recipe import CONFIGS
-from asd.recordings import cut_windows, survey
+from asd.recordings import cut_windows
 from asd.training import cli
 from asd.training.winograd import Winograd
 
@@ -142,7 +142,7 @@ def pipeline(work):
     theirs = plain_step(work, 128, True, None)
     data, frontend = training.ClipDataModule(holdout=0, batch_size=128, augmentation=training.FastRDT()), nn.LogMel()
     task = training.Reconstruction(frontend=frontend, backbone=nn.DenseAutoencoder)
-    data.prepare(task, cut_windows(survey(read_training_clips(work / "batch128")), 0))
+    data.prepare(task, cut_windows(read_training_clips(work / "batch128")))
     start = now()
     for batch in torch.utils.data.DataLoader(data.training_set(16000), batch_sampler=data.batches(16000)):
         data.augmentation.features(frontend.to(DEVICE), batch["waveform"].to(DEVICE), batch["seed"].tolist())

@@ -12,6 +12,8 @@ from sklearn.metrics import roc_auc_score
 from support import RATE, record_folder, rows, sound, write
 
 import asd
+from asd.clips import Clip, read_clips
+from asd.clips.manifest import write_manifest
 
 
 def write_bad_files(folder):
@@ -50,6 +52,9 @@ def test_a_score_does_not_depend_on_the_other_clips(cli, saved, detector):
 def test_a_formula_stays_text(cli, saved):
     cli("score", saved, write("=1+1.wav", sound(0)), "--out", "out.csv")
     assert rows("out.csv")[0]["path"] == "'=1+1.wav"
+    write_manifest(Path("m.csv"), [Clip(Path("a.wav"), "@m", attributes={"=a": "=1+1", "snr": "-6"})])
+    assert not any(cell.startswith(("=", "@", "-")) for cell in Path("m.csv").read_text().replace("\n", ",").split(","))
+    assert [(c.machine, c.attributes) for c in read_clips("m.csv")] == [("@m", {"=a": "=1+1", "snr": "-6"})]
 
 
 def test_bad_files_get_error_rows_and_the_rest_are_scored(cli, saved):
@@ -66,6 +71,8 @@ def test_bad_files_get_error_rows_and_the_rest_are_scored(cli, saved):
 def test_training_and_inspect_list_every_bad_file(cli, healthy):
     shutil.copytree(healthy, "pump")
     causes = write_bad_files("pump")
+    write("pump/brief.wav", sound(99)[:6000])
+    assert "brief.wav: too short" in cli("train", "pump", "--out", "d", status=1).err
     for text in cli("train", "pump", "--out", "d", status=1).err, cli("inspect", "pump", status=1).out:
         for name, cause in causes.items():
             assert any(f"{name}.wav" in line and cause in line for line in text.splitlines())

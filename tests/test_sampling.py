@@ -12,7 +12,7 @@ from support import RATE, record_folder
 
 from asd import nn, training
 from asd.clips import read_training_clips
-from asd.recordings import cut_windows, hold_out, survey
+from asd.recordings import cut_windows, hold_out
 from asd.training.samplers import EpochBatches
 
 SIZES = st.lists(st.integers(1, 40), min_size=2, max_size=5)
@@ -99,7 +99,7 @@ def test_rdt_applies_each_transform_half_of_the_time():
 
 def prepared(root, task, **options):
     data = training.ClipDataModule(holdout=0, **options)
-    data.prepare(task, cut_windows(survey(read_training_clips(root)), 0))
+    data.prepare(task, cut_windows(read_training_clips(root), 0))
     return data
 
 
@@ -127,5 +127,5 @@ def test_unequal_lengths_are_batched_and_stream_without_a_cache():
 
 
 def test_held_out_blocks_of_one_recording_have_a_gap():
-    (windows,) = cut_windows(survey(read_training_clips(record_folder("m", [0], seconds=24))), 0, 2).values()
+    (windows,) = cut_windows(read_training_clips(record_folder("m", [0], seconds=24)), 0, 2).values()
     assert [window.start for window in hold_out(windows, 0.1)] == list(range(0, 16, 2))

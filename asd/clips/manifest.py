@@ -1,6 +1,5 @@
 """CSV manifests: one row per recording."""
 
-import csv
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,7 +8,7 @@ from urllib.parse import unquote_to_bytes
 from asd.clips.clip import DEFAULT_MACHINE, DOMAINS, LABELS, SPLITS, Clip, section_name
 from asd.clips.tables import read_table
 from asd.errors import AsdError, unknown
-from asd.files import replacing
+from asd.files import write_csv
 
 _COLUMNS = ("path", "machine", "section", "split", "domain", "label")
 _VALUES: dict[str, Mapping[str, str]] = {
@@ -37,12 +36,12 @@ def read_manifest(path: Path) -> list[Clip]:
 def write_manifest(path: Path, clips: Sequence[Clip]) -> None:
     """Write a manifest for asd's own use, which `read_manifest` reads back exactly."""
     names = sorted({name for clip in clips for name in clip.attributes})
-    with replacing(path) as temporary, temporary.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow([*_COLUMNS, *(_ATTRIBUTE + name for name in names)])
-        for clip in clips:
-            known = [clip.path.absolute().as_uri(), *(getattr(clip, column) for column in _COLUMNS[1:])]
-            writer.writerow([*known, *(clip.attributes.get(name) for name in names)])
+    rows = [
+        [clip.path.absolute().as_uri(), *(getattr(clip, column) for column in _COLUMNS[1:])]
+        + [clip.attributes.get(name) for name in names]
+        for clip in clips
+    ]
+    write_csv(path, [[*_COLUMNS, *(_ATTRIBUTE + name for name in names)], *rows])
 
 
 def _clip(row: dict[str, str], folder: Path) -> Clip:

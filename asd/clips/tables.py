@@ -5,6 +5,7 @@ import io
 from pathlib import Path
 
 from asd.errors import AsdError
+from asd.files import as_written
 
 
 def read_text(path: Path) -> str:
@@ -35,4 +36,4 @@ def read_table(path: Path, key: str) -> list[tuple[int, dict[str, str]]]:
 def _named(path: Path, line: int, header: list[str], row: list[str]) -> dict[str, str]:
     if any(row[len(header) :]):
         raise AsdError(f"{path}, line {line}: more cells than the header has; quote cells that hold the separator")
-    return {name: cell for name, cell in zip(header, row, strict=False) if name and cell}
+    return {name: as_written(cell) for name, cell in zip(header, row, strict=False) if name and cell}

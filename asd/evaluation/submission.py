@@ -12,7 +12,7 @@ from asd.clips.names import parse_name
 from asd.clips.tables import read_text
 from asd.errors import AsdError
 from asd.evaluation.metrics import Outcome
-from asd.files import check_output, write_csv
+from asd.files import as_written, check_output, write_csv
 
 _SCORE_FILE = re.compile(
     r"anomaly_score_(?P<part>(?P<machine>.+)_(?P<kind>section|id)_(?P<section>[^_]+)"
@@ -102,7 +102,7 @@ def _read_column(path: Path) -> dict[str, float]:
         if not "".join(row).strip():
             continue
         try:
-            name, value = row[0].strip(), float(row[1])
+            name, value = as_written(row[0].strip()), float(row[1])
         except (IndexError, ValueError):
             raise AsdError(f"{path}, line {line}: expected a file name, a comma and a number") from None
         if name in values or not math.isfinite(value):

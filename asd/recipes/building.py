@@ -13,7 +13,7 @@ from asd.parts import check_registered, rebuild
 from asd.recipes.assembly import rooted, snapshot_mean
 from asd.recipes.objects import instantiate
 from asd.recipes.settings import Settings
-from asd.recordings import cut_windows, survey
+from asd.recordings import cut_windows
 from asd.scorers import Scorer
 from asd.training.checkpoints import read_checkpoint
 from asd.training.examples import own_classes
@@ -39,7 +39,7 @@ def build(
         channel = trained.audio["channel"]
         networks = {f"network {number}": network for number, network in enumerate(trained.networks)}
         profiles = []
-        for unit, windows in cut_windows(survey(clips, channel), channel, trained.audio["window"]).items():
+        for unit, windows in cut_windows(clips, channel, trained.audio["window"]).items():
             tree = rooted(snapshot_mean("network", networks, make_scorer, own_classes(trained.classes, unit)))
             try:
                 profiles.append(Profile.learn(tree, networks, windows, trained.unheard(windows), false_alarm_rate))

@@ -15,7 +15,7 @@ from asd.recipes.assembly import assemble, check_parts
 from asd.recipes.execution import Execution
 from asd.recipes.plan import Plan
 from asd.recipes.recipe import Recipe
-from asd.recordings import cut_windows, survey
+from asd.recordings import cut_windows
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +73,7 @@ def work_beside(out: StrPath) -> Path:
 
 def make_plan(clips: Sequence[Clip], recipe: Recipe, work: Path, seed: int = 0, channel: int = 0) -> Plan:
     """Check every file and setting, and list the fits."""
-    plan = Plan(recipe, cut_windows(survey(clips, channel), channel, recipe.system().window), work, seed)
+    plan = Plan(recipe, cut_windows(clips, channel, recipe.system().window), work, seed)
     check_parts(plan)
     return plan
 

@@ -13,7 +13,7 @@ from asd.clips import Clip, Unit
 from asd.errors import AsdError
 from asd.recordings.copies import originals
 from asd.recordings.hearing import Hearing
-from asd.recordings.survey import MIN_SECONDS, Recording, refuse
+from asd.recordings.survey import MIN_SECONDS, Recording, examine_all, refuse
 
 log = logging.getLogger(__name__)
 
@@ -53,29 +53,29 @@ def read_windows(windows: Sequence[Window], rate: int) -> Iterator[Wave]:
         yield from cut(hearing.blocks(open_file(path), rate), spans)
 
 
-def cut_windows(
-    recordings: Sequence[Recording], channel: int, seconds: float | None = None
-) -> dict[Unit, list[Window]]:
-    """The windows of each machine and section, without copies. File names and order play no part."""
-    by_unit = defaultdict(list)
-    for recording in recordings:
-        by_unit[recording.clip.unit].append(recording)
-    units, problems = {}, []
-    for unit, members in sorted(by_unit.items()):
-        distinct = _without_copies(_without_strays(members))
-        rate = min(member.rate for member in distinct)
-        usual = sorted(distinct, key=lambda member: -member.silent_share)[len(distinct) // 25 :]  # a few may be faulty
-        hearing = Hearing(channel, rate, _window_length(unit, [*distinct], seconds), 0).allowing(usual)
-        problems += [
-            f"{member.clip.path}: too short: {member.seconds:.1f} s beside windows of {hearing.window:.1f} s"
-            for member in distinct
-            if member.seconds < hearing.min_seconds
-        ]
-        units[unit] = _cut(distinct, hearing, in_blocks=len(distinct) < MIN_RECORDINGS)
-        if len(units[unit]) < MIN_RECORDINGS:
-            raise AsdError(f"{unit}: too little sound once digital silence is left out; record more")
+def cut_windows(clips: Sequence[Clip], channel: int = 0, seconds: float | None = None) -> dict[Unit, list[Window]]:
+    """The windows of each machine and section, without copies. File names and order play no part.
+
+    Every file is checked first, and all bad ones are named in one error.
+    """
+    if seconds is not None and not MIN_SECONDS <= seconds <= _LONGEST_WINDOW:
+        raise AsdError(f"the window must be from {MIN_SECONDS} to {_LONGEST_WINDOW:g} s, not {seconds:g}")
+    by_unit, problems = defaultdict(list), []
+    for found in examine_all(clips, channel):
+        if isinstance(found, AsdError):
+            problems.append(str(found))
+        else:
+            by_unit[found.clip.unit].append(found)
+    distinct = {unit: _without_copies(_without_strays(members)) for unit, members in sorted(by_unit.items())}
+    hearings = {unit: _hearing([*members], channel, seconds) for unit, members in distinct.items()}
+    problems += [
+        f"{member.clip.path}: too short: {member.seconds:.1f} s beside windows of {hearing.window:.1f} s"
+        for unit, hearing in hearings.items()
+        for member in distinct[unit]
+        if member.seconds < hearing.min_seconds
+    ]
     refuse(problems)
-    return units
+    return {unit: _cut_unit(unit, members, hearings[unit]) for unit, members in distinct.items()}
 
 
 def cut_like(recordings: Sequence[Recording], hearing: Hearing, first_group: int) -> list[Window]:
@@ -118,20 +118,26 @@ def _without_copies(recordings: Sequence[Recording]) -> dict[Recording, list[str
     return distinct
 
 
-def _window_length(unit: Unit, recordings: Sequence[Recording], asked: float | None) -> float:
-    if asked is not None and not MIN_SECONDS <= asked <= _LONGEST_WINDOW:
-        raise AsdError(f"the window must be from {MIN_SECONDS} to {_LONGEST_WINDOW:g} s, not {asked:g}")
-    usual = median(recording.seconds for recording in recordings)
-    seconds = asked or (usual if usual <= _LONGEST_CLIP else _WINDOW)
-    if len(recordings) >= MIN_RECORDINGS:
-        return seconds
-    total = sum(recording.seconds for recording in recordings)
-    if total < _FEWEST_BLOCKS * _SHORTEST_BLOCK:
+def _hearing(recordings: Sequence[Recording], channel: int, seconds: float | None) -> Hearing:
+    lengths = [recording.seconds for recording in recordings]
+    seconds = seconds or (median(lengths) if median(lengths) <= _LONGEST_CLIP else _WINDOW)
+    if len(recordings) < MIN_RECORDINGS:
+        seconds = min(seconds, sum(lengths) / _FEWEST_BLOCKS)
+    usual = sorted(recordings, key=lambda member: -member.silent_share)[len(recordings) // 25 :]  # a few may be faulty
+    return Hearing(channel, min(recording.rate for recording in recordings), seconds, 0).allowing(usual)
+
+
+def _cut_unit(unit: Unit, recordings: Mapping[Recording, list[str]], hearing: Hearing) -> list[Window]:
+    few, total = len(recordings) < MIN_RECORDINGS, sum(recording.seconds for recording in recordings)
+    if few and total < _FEWEST_BLOCKS * _SHORTEST_BLOCK:
         raise AsdError(
             f"{unit}: too little to learn from: {len(recordings)} different recordings of {total:.1f} s in all. "
             f"Give at least {MIN_RECORDINGS} recordings, or {_FEWEST_BLOCKS * _SHORTEST_BLOCK:.0f} s of sound"
         )
-    return min(seconds, total / _FEWEST_BLOCKS)
+    windows = _cut(recordings, hearing, in_blocks=few)
+    if len(windows) < MIN_RECORDINGS:
+        raise AsdError(f"{unit}: too little sound once digital silence is left out; record more")
+    return windows
 
 
 def _cut(recordings: Mapping[Recording, list[str]], hearing: Hearing, in_blocks: bool, group: int = 0) -> list[Window]:

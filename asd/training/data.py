@@ -88,7 +88,7 @@ class ClipDataModule(LightningDataModule):
                 (c.unit for c in clips),
             )
         clips = [clip for clip in clips if self.task.hears_outliers or self.scope.covers(clip.unit)]
-        self.prepare(self.task, cut_windows(survey(clips, self.channel), self.channel, self.window))
+        self.prepare(self.task, cut_windows(clips, self.channel, self.window))
 
     def prepare(self, task: Task, units: Mapping[Unit, Sequence[Window]]) -> None:
         """Choose the task's examples from windows that are already cut."""
