@@ -85,6 +85,17 @@ def test_both_rdt_paths_give_the_timing(change, start, seconds):
         assert (loud[0], len(loud) * 512 / RATE) == pytest.approx((start, seconds), abs=0.1)
 
 
+def test_fast_rdt_loses_no_strike_and_without_a_change_is_the_front_end():
+    frontend, clicks = nn.LogSTFT(), torch.zeros(1, 4 * RATE)
+    assert torch.equal(
+        training.FastRDT(0).features(frontend, burst := torch.tensor(BURST)[None].float(), [0]), frontend(burst)
+    )
+    clicks[0, 512 * 7 :: 512 * 7] = 1
+    still = {"noise": (0, 0), "semitones": (0, 0), "shift": (0, 0)}
+    power = training.FastRDT(1, rate=(1.25, 1.25), **still).power(frontend, clicks, [0])[0].mean(1)
+    assert min(power[round(frame / 1.25)] for frame in range(7, 120, 7)) > 0.2
+
+
 def test_both_rdt_paths_give_the_noise_level():
     for power in both_ways(BURST, noise=0.01):
         assert float(power[:, 300:].mean()) == pytest.approx(0.01**2 * 1024 * 3 / 8, rel=0.05)

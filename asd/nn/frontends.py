@@ -55,8 +55,10 @@ class LogSTFT(FrontEnd):
 
     def power(self, waveform: Tensor) -> Tensor:
         """Centred frames by linear bins."""
-        padded = functional.pad(at_least(waveform.float(), self.n_fft)[:, None], [self.n_fft // 2] * 2, "reflect")
-        return power_frames(padded[:, 0], self.window, self.hop_length)
+        return power_frames(self.padded(waveform), self.window, self.hop_length)
+
+    def padded(self, waveform: Tensor) -> Tensor:
+        return functional.pad(at_least(waveform.float(), self.n_fft)[:, None], [self.n_fft // 2] * 2, "reflect")[:, 0]
 
     def from_power(self, power: Tensor) -> Tensor:
         rounding = 1e-8 * power.mean(-1, keepdim=True)  # beside a pure tone, float32 holds nothing below this

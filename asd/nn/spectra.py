@@ -10,10 +10,12 @@ from torch.nn import functional
 
 def power_frames(signal: Tensor, window: Tensor, hop: int) -> Tensor:
     """Power spectra of the last dimension: (..., frames, bins), with no padding."""
-    frames = signal.unfold(-1, len(window), hop) * window
-    if torch.compiler.is_exporting():  # ONNX Runtime's float32 transform is too coarse beside a pure tone
-        frames = frames.double()
-    spectrum = torch.view_as_real(torch.fft.rfft(frames)).to(signal.dtype)
+    return power_of(signal.unfold(-1, len(window), hop) * window)
+
+
+def power_of(frames: Tensor) -> Tensor:
+    exporting = torch.compiler.is_exporting()  # ONNX Runtime's float32 transform is too coarse beside a pure tone
+    spectrum = torch.view_as_real(torch.fft.rfft(frames.double() if exporting else frames)).to(frames.dtype)
     real, imaginary = spectrum[..., 0], spectrum[..., 1]
     return torch.addcmul(real * real, imaginary, imaginary)
 

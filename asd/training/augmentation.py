@@ -11,6 +11,7 @@ from torch import Tensor
 from asd.audio import Wave
 from asd.errors import AsdError
 from asd.nn import FrontEnd, LogSTFT
+from asd.nn.spectra import power_of
 
 
 class Augmentation:
@@ -122,19 +123,20 @@ class FastRDT(RDT):
             if change.noise:
                 noise = torch.randn(len(waveform), device=device, generator=torch.Generator(device).manual_seed(seed))
                 waveform += noise * change.noise * (waveform.std() if self.relative_noise else 1)
-        power = frontend.power(waveforms)
-        rate, semitones, shift = torch.tensor([[c.rate, c.semitones, c.shift] for c in changes], device=device).T[
-            ..., None
-        ]
-        frames, bins = power.shape[1:]
+        drawn = torch.tensor([[c.rate, c.semitones, c.shift] for c in changes], device=device)
+        rate, semitones, shift = drawn.split(1, 1)
 
-        source = ((torch.arange(frames, device=device) * rate - shift * frames).round().long()) % frames
-        power = power[torch.arange(len(power), device=device)[:, None], source]
+        # Frames are taken where they fall. Repeating or skipping whole ones would double or lose strikes.
+        stretches, length = frontend.padded(waveforms).unfold(1, frontend.n_fft, 1), waveforms.shape[1]
+        regular = torch.arange(0, stretches.shape[1], frontend.hop_length, device=device)
+        starts = (regular * rate - shift * length).round().long() % stretches.shape[1]
+        power = power_of(stretches[torch.arange(len(starts), device=device)[:, None], starts] * frontend.window)
+        bins = power.shape[2]
 
         ratio = 2 ** (semitones / 12)
         position = torch.arange(bins, device=device) / ratio
         below = position.long().clamp(max=bins - 2)
         above = (position - below).clamp(max=1)
-        gain = torch.where(position > bins - 1, 1e-4, 1.0) / ratio  # shifting down empties the top of the band
+        gain = (position <= bins - 1) / ratio  # shifting down empties the top of the band
         index = below[:, None].expand_as(power)
         return torch.lerp(power.gather(2, index), power[..., 1:].gather(2, index), above[:, None]) * gain[:, None]
