@@ -26,7 +26,7 @@ OPERATIONS = {
     "ReLU, pooling and sums": ("",),
 }
 STAGES = {
-    "checking and hashing the files": ("survey.py", "survey"),
+    "checking and hashing the files": ("survey.py", "examine_all"),
     "reading the windows": ("windows.py", "read_windows"),
     "the views": ("views.py", "forward"),
     "of that, FFTs": ("spectra.py", "power_frames"),

@@ -71,15 +71,21 @@ def test_the_reference_path_can_be_chosen():
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs a C++ compiler")
-def test_a_compiled_fit_learns_the_same_weights(cli, tiny):
+def test_a_compiled_fit_learns_the_same_weights_and_does_not_compile_each_step(cli, tiny):
+    from torch._dynamo.utils import counters
+
     states = []
+    counters.clear()
     for kernels in "stock", "compiled":
         options = [
             "--model.kernels",
             kernels,
             "--model.optimizer={class_path: torch.optim.SGD}",
-            "--trainer.max_epochs=1",
+            "--trainer.max_epochs=2",
+            "--data.validate=false",
         ]
         cli("fit", *SMALL_TDNN, "--data.root", tiny / "tonal", *options, "--trainer.default_root_dir", kernels)
-        states.append(torch.load(checkpoint_in(kernels), weights_only=True)["state_dict"])
+        state = torch.load(checkpoint_in(kernels), weights_only=True)["state_dict"]
+        states.append({name: value for name, value in state.items() if "running_" not in name})
     torch.testing.assert_close(*states, atol=1e-3, rtol=1e-2)
+    assert 1 <= counters["stats"]["unique_graphs"] <= 2  # a second batch size compiles once more

@@ -99,6 +99,11 @@ class ScoringTask(Task):
             for part in (backbone.encoder, backbone.decoder) if isinstance(backbone, Autoencoder) else (backbone,):
                 part.compile()
 
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        if self.kernels == "compiled":  # each new momentum would compile again, and a long fit needs no head start
+            self._norms = []
+
     def forward(self, waveform: Tensor) -> Outputs:
         return self.network(waveform)
 
