@@ -76,6 +76,15 @@ def test_audio_past_the_length_that_stands_for_unknown_is_heard(monkeypatch):
     np.testing.assert_array_equal(read("b.wav", start=1.5), read("a.wav")[24000:])
 
 
+@pytest.mark.parametrize("channels", [2, 8, 12, 64])
+@pytest.mark.parametrize("subtype", ["PCM_16", "PCM_24"])
+def test_every_channel_of_a_file_whose_header_states_no_length(channels, subtype):
+    samples = np.random.default_rng(0).uniform(-1, 1, (8000, channels))
+    Path("b.wav").write_bytes(with_length(write("a.wav", samples, subtype=subtype).read_bytes(), 0))
+    for channel in 0, channels - 1:
+        np.testing.assert_array_equal(read("b.wav", channel=channel), read("a.wav", channel=channel))
+
+
 def test_a_header_that_stops_short_of_the_audio_is_refused():
     content = write("a.wav", sound(0)).read_bytes()
     for length in range(20000, 22000, 2):
