@@ -50,7 +50,7 @@ def write_embeddings(
     for index, profile in detector.visit(clips, machine, section):
         if isinstance(profile, AsdError):
             raise profile
-        verdict, _, heard = profile.worst(open_file(clips[index].path))
+        verdict, heard = profile.worst(open_file(clips[index].path))
         row: dict[str, object] = {"path": str(clips[index].path), "score": verdict.score}
         row |= {f"scores/{name}": score for name, score in scores_of(profile, heard).items()}
         for network, outputs in heard.items():

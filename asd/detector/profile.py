@@ -46,10 +46,9 @@ class Known:
 
 
 class Worst(NamedTuple):
-    """A recording's verdict, and the window that gave its score."""
+    """A recording's verdict, and what was heard in the window that gave its score."""
 
     verdict: Verdict
-    samples: Wave
     heard: Heard
 
 
@@ -175,10 +174,10 @@ class Profile:
             if not math.isfinite(scores[-1]):
                 raise AsdError(f"{source.name}: the score at {start:.1f} s is not a number; are the samples in range?")
             if scores[-1] > top:
-                top, span, kept = scores[-1], (start, start + len(samples) / rate), (samples, heard)
+                top, span, kept = scores[-1], (start, start + len(samples) / rate), heard
         if not audible:
             raise Silent(f"{source.name}: digital silence; check the microphone and the channel")
-        return Worst(self._verdict(scores, *span), *kept)
+        return Worst(self._verdict(scores, *span), kept)
 
     def held_out(self, known: Known, seconds: float) -> Verdict | None:
         """The verdict that a training recording got while it was left out."""

@@ -43,7 +43,7 @@ class Explanation:
 
 
 def explain(profile: Profile, source: Source) -> Explanation:
-    (verdict, _, heard), painter, portraits = profile.worst(source), profile.painter, profile.portraits
+    (verdict, heard), painter, portraits = profile.worst(source), profile.painter, profile.portraits
     span = round(verdict.start * painter.rate), round((verdict.end - verdict.start) * painter.rate)
     (samples,) = cut(profile.hearing.blocks(source, painter.rate), [span])
     levels, normals = painter.levels(samples).numpy(), [unpack(picture) for picture in portraits.outputs["picture"]]

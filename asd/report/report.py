@@ -80,7 +80,7 @@ def _has_both_classes(judged: Judged) -> bool:
 
 def _unit(detector: Detector, profile: Profile, judged: Judged) -> dict[str, Any]:
     threshold, kinds = profile.threshold_for(), [clip.label or "unlabelled" for clip, _ in judged]
-    ceiling = profile.scale.centre + 1.2 * profile.scale.reach  # where a silent window's score is drawn
+    ceiling = profile.scale.centre + 1.2 * profile.scale.reach  # where a dropout's score is drawn
     scores = [min(comparable_score(detector, verdict), ceiling) for _, verdict in judged]
     labelled = _has_both_classes(judged)
     trained = [] if "normal" in kinds else [score for known in profile.known for score in known.scores]
