@@ -71,21 +71,25 @@ def test_the_reference_path_can_be_chosen():
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs a C++ compiler")
-def test_a_compiled_fit_learns_the_same_weights_and_does_not_compile_each_step(cli, tiny):
+def test_a_compiled_fit_has_the_same_gradients_and_does_not_compile_each_step(cli, tiny):
+    """With the weights held still, momentum sums the gradients, and rounding cannot steer the two fits apart."""
     from torch._dynamo.utils import counters
 
-    states = []
     counters.clear()
+    still, sums = "{class_path: torch.optim.SGD, init_args: {lr: 0.0, momentum: 0.9}}", []
+    options = [*SMALL_TDNN, "--data.root", tiny / "tonal", "--data.validate=false", "--trainer.max_epochs=2"]
     for kernels in "stock", "compiled":
-        options = [
+        cli(
+            "fit",
+            *options,
+            "--model.optimizer",
+            still,
             "--model.kernels",
             kernels,
-            "--model.optimizer={class_path: torch.optim.SGD}",
-            "--trainer.max_epochs=2",
-            "--data.validate=false",
-        ]
-        cli("fit", *SMALL_TDNN, "--data.root", tiny / "tonal", *options, "--trainer.default_root_dir", kernels)
-        state = torch.load(checkpoint_in(kernels), weights_only=True)["state_dict"]
-        states.append({name: value for name, value in state.items() if "running_" not in name})
-    torch.testing.assert_close(*states, atol=1e-3, rtol=1e-2)
+            "--trainer.default_root_dir",
+            kernels,
+        )
+        state = torch.load(checkpoint_in(kernels), weights_only=True)["optimizer_states"][0]["state"]
+        sums.append(torch.cat([entry["momentum_buffer"].flatten() for entry in state.values()]))
+    assert (sums[0] - sums[1]).norm() < 0.02 * sums[0].norm()
     assert 1 <= counters["stats"]["unique_graphs"] <= 2  # a second batch size compiles once more
