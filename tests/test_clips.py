@@ -126,6 +126,8 @@ def test_manifests_as_spreadsheets_save_them(text):
         (b"file\na.wav\n", "no column is called 'path'"),
         (b"path,label\na.wav,fine\n", "line 2: unknown label 'fine'"),
         (b"path,machine\na.wav,pump\nb.wav,Pump\n", "one machine"),
+        (b"path,machine\na.wav,pump\nb.wav,pump.\n", "one machine"),
+        ("path,machine\na.wav,pomp\u00e9\nb.wav,pompe\u0301\n".encode(), "one machine"),
         (b"path,label\n,normal\n", "line 2: the path is empty"),
         (b"path\na,b.wav\n", "line 2: more cells"),
         (b"path,label,Label\na.wav,0,1\n", "more than one column"),

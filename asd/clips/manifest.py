@@ -1,6 +1,7 @@
 """CSV manifests: one row per recording."""
 
 import os
+import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import unquote_to_bytes
@@ -28,7 +29,8 @@ def read_manifest(path: Path) -> list[Clip]:
             raise AsdError(f"{path}, line {line}: {error}") from None
     spellings: dict[str, str] = {}
     for machine in dict.fromkeys(clip.machine for clip in clips):
-        if (first := spellings.setdefault(machine.casefold(), machine)) != machine:
+        plain = unicodedata.normalize("NFKC", machine).casefold().rstrip(".")
+        if (first := spellings.setdefault(plain, machine)) != machine:
             raise AsdError(f"{path}: are '{first}' and '{machine}' one machine? Spell them alike, or further apart")
     return clips
 
