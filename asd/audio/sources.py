@@ -18,6 +18,11 @@ _CODEC_SLACK = 0.25  # seconds by which a lossy file's stated length may exceed 
 _LOUDEST = 1e10  # times full scale: above floats that are scaled as 32-bit integers, below what overflows
 
 
+def check_sample_rate(rate: int, owner: str) -> None:
+    if not MIN_RATE <= rate <= MAX_RATE:
+        raise AsdError(f"{owner}: the sample rate of {rate} Hz is outside {MIN_RATE} to {MAX_RATE} Hz")
+
+
 @dataclass(frozen=True)
 class Source:
     """A recording whose header has been checked. Its samples are checked as they are read."""
@@ -31,8 +36,7 @@ class Source:
     max_hours: float = MAX_HOURS
 
     def __post_init__(self) -> None:
-        if not MIN_RATE <= self.rate <= MAX_RATE:
-            raise self._error(f"the sample rate of {self.rate} Hz is outside {MIN_RATE} to {MAX_RATE} Hz")
+        check_sample_rate(self.rate, self.name)
         if self.channels > MAX_CHANNELS:
             raise self._error(f"{self.channels} channels are more than the limit of {MAX_CHANNELS}")
         self._check_length(self.frames)

@@ -6,8 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from asd.audio import MAX_RATE, MIN_RATE, usable_band
-from asd.errors import AsdError
+from asd.audio import check_sample_rate, usable_band
 from asd.nn.extractor import Extractor, Outputs
 from asd.nn.spectra import at_least, decibels, power_frames, warped_bank
 
@@ -51,8 +50,7 @@ class Views(Extractor):
 
     def __init__(self, sample_rate: int = 16000) -> None:
         super().__init__()
-        if not MIN_RATE <= sample_rate <= MAX_RATE:
-            raise AsdError(f"the sample rate of {sample_rate} Hz is outside {MIN_RATE} to {MAX_RATE} Hz")
+        check_sample_rate(sample_rate, "Views")
         self.sample_rate = sample_rate
         self.fine = _Analyser(sample_rate, 0.016, 4, (32, _WIDE_KNEE), (32, _MEL_KNEE))
         self.medium = _Analyser(sample_rate, 0.064, 2, (128, _WIDE_KNEE))
