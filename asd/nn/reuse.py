@@ -20,7 +20,7 @@ _identities: WeakKeyDictionary[Encoder, tuple[Hashable, bytes]] = WeakKeyDiction
 
 @torch.no_grad()
 def clip_vectors(encoder: Encoder, waveforms: Tensor) -> Tensor:
-    """(batch, size). From a GPU, fetching the samples to hash them would cost about as much as it saves."""
+    """(batch, size). On a GPU nothing is kept, since every sample would have to be fetched to be hashed."""
     if not waveforms.is_cpu or torch.compiler.is_compiling():
         return encoder.grid(waveforms).mean(1)
     setting, rows = (_identity(encoder), torch.is_autocast_enabled("cpu")), []

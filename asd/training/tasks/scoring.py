@@ -37,7 +37,7 @@ class ScoringTask(Task):
         encoder: A Hugging Face name or a folder. The frozen model's clip vector is joined to the embedding.
         last_epochs: Score with the mean of this many last epochs' scores. Their weights are all kept.
         kernels: `fast` trains with Winograd's convolutions on a CPU, `stock` with torch's own, and `compiled` through
-            `torch.compile`, which needs a C++ compiler and minutes to start.
+            `torch.compile`, which needs a C++ compiler and is slow to start.
     """
 
     scorer: Scorer
