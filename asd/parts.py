@@ -1,23 +1,15 @@
-"""Parts: the torch modules that a detector may name, and how they are written down and built again.
+"""Parts are torch modules that can be written down as JSON and built again from it."""
 
-A stored detector is data. It names classes of `asd` or of an installed plugin with their plain arguments, so opening
-one runs no code that the user has not installed.
-"""
-
-import importlib
 import inspect
-from functools import cache
-from importlib.metadata import entry_points
 from typing import Any, ClassVar
 
 from torch import nn
 
 from asd.errors import AsdError
-
-PLUGIN_GROUP = "asd.plugins"
-_OWN_MODULES = ("asd.nn", "asd.scorers")
+from asd.registry import check_installed, find_class, public_name
 
 Description = dict[str, Any]
+"""A part's `class_path` and `init_args`."""
 
 
 class _RecordsArguments(type):
@@ -31,74 +23,78 @@ class _RecordsArguments(type):
 
 
 class Part(nn.Module, metaclass=_RecordsArguments):
-    """A module that can be rebuilt from its constructor's arguments, which must be JSON values or other parts."""
+    """A module that remembers its constructor's arguments, which must be JSON values or other parts."""
 
     arguments: dict[str, Any]
     fetching: ClassVar[tuple[str, ...]] = ()
     """Arguments that read a file or a model hub. They are never stored, and never accepted from a stored part."""
+    if_absent: ClassVar[dict[str, Any]] = {}
+    """For an argument that is newer than some stored files, the value that gives the part as those files knew it."""
 
     def stored_arguments(self) -> dict[str, Any]:
+        """Give the arguments that `describe` writes down.
+
+        Returns:
+            The constructor's arguments by name, without those that fetch something.
+        """
         return {name: value for name, value in self.arguments.items() if name not in self.fetching}
 
 
 def describe(part: Part) -> Description:
-    """The part's class and arguments, as JSON values."""
+    """Write a part down.
+
+    Args:
+        part: Any part. Its weights are not included.
+
+    Returns:
+        Its class and arguments, as JSON values.
+    """
     arguments = part.stored_arguments().items()
     return {
-        "class_path": _name(type(part)),
+        "class_path": public_name(type(part)),
         "init_args": {name: describe(value) if isinstance(value, Part) else _plain(value) for name, value in arguments},
     }
 
 
 def rebuild(description: Description) -> Any:
-    """The part that `describe` wrote down, with fresh weights."""
-    cls = registered(description["class_path"])
-    arguments = description.get("init_args", {})
-    if barred := set(arguments) & set(cls.fetching):
-        raise AsdError(f"a stored {cls.__name__} may not set '{min(barred)}'")
+    """Build the part that `describe` wrote down.
+
+    Args:
+        description: The part's class and arguments.
+
+    Returns:
+        The part, with fresh weights.
+    """
+    cls = find_class(description["class_path"], Part)
+    arguments = cls.if_absent | description.get("init_args", {})
+    if refused := set(arguments) & set(cls.fetching):
+        raise AsdError(f"a stored {cls.__name__} may not set '{min(refused)}'")
     return cls(**{name: rebuild(value) if _is_part(value) else value for name, value in arguments.items()})
 
 
-def check_registered(description: Description) -> None:
-    """Fail now if `rebuild` would later."""
-    registered(description["class_path"])
+def with_arguments(part: Part, **changes: Any) -> Any:
+    """Build a part anew with some arguments changed.
+
+    Args:
+        part: The model for the new part.
+        **changes: The arguments that differ.
+
+    Returns:
+        The new part, with fresh weights.
+    """
+    return type(part)(**part.arguments | changes)
+
+
+def check_portable(description: Description) -> None:
+    """Refuse a part that another process could not rebuild.
+
+    Args:
+        description: The part's class and arguments.
+    """
+    check_installed(description["class_path"])
+    find_class(description["class_path"], Part)
     for value in filter(_is_part, description.get("init_args", {}).values()):
-        check_registered(value)
-
-
-def registered(name: str) -> type[Part]:
-    """Look a class up among asd's and the plugins'. Nothing is imported on the strength of the name."""
-    package = name.partition(".")[0]
-    if package == "asd":
-        modules = list(_OWN_MODULES)
-    else:
-        modules = [module for module in _plugin_modules() if module.partition(".")[0] == package]
-    for module in modules:
-        importlib.import_module(module)
-    known = {_name(cls): cls for cls in _subclasses(Part)} if modules else {}
-    if name not in known:
-        if package == "asd":
-            raise AsdError(f"this version of asd has no part '{name}'")
-        raise AsdError(
-            f"the part '{name}' needs the plugin '{package}': install a package that lists the part's module "
-            f"as an entry point in the group '{PLUGIN_GROUP}'"
-        )
-    return known[name]
-
-
-@cache
-def _plugin_modules() -> list[str]:
-    return [entry.module for entry in entry_points(group=PLUGIN_GROUP)]
-
-
-def _name(cls: type) -> str:
-    """Our own parts go by their public name, so that stored detectors outlive a move between files."""
-    public = next((module for module in _OWN_MODULES if cls.__module__.startswith(module + ".")), cls.__module__)
-    return f"{public}.{cls.__qualname__}"
-
-
-def _subclasses(cls: type[Part]) -> list[type[Part]]:
-    return [found for child in cls.__subclasses__() for found in (child, *_subclasses(child))]
+        check_portable(value)
 
 
 def _is_part(value: object) -> bool:

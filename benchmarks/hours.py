@@ -23,7 +23,7 @@ RATE, SEEDS, HOURS = 16000, (201, 202), 2
 
 
 def window_scores(profile, samples):
-    windows = profile.hearing.windows(open_array(samples, RATE), RATE)
+    windows = profile.audio.windows(open_array(samples, RATE), RATE)
     return [profile.score(profile.hear(window)) for _, window in windows]
 
 

@@ -16,15 +16,15 @@ import torch
 from common import auc_by, record
 
 from asd.clips import read_clips
-from asd.detector.evidence import normal_of
+from asd.detector.calibration_set import normal_of
 from asd.parts import describe, rebuild
-from asd.recipes import settings
+from asd import settings
 from asd.recipes.recipe import CONFIGS
-from asd.recordings import cut_windows
+from asd.data import cut_windows
 from asd.scorers import Cosine, LogOdds
 from asd.synthetic import Size, generate
 from asd.training import cli
-from asd.training.examples import own_classes
+from asd.training.labels import own_classes
 
 BACKBONES = ["tdnn", "resnet34", "conformer", "fcnn"]
 TASKS = ["classification", "binary"]

@@ -25,9 +25,9 @@ from lightning import Callback
 
 from asd import nn, training
 from asd.clips import read_training_clips
-from asd.recipes import settings
+from asd import settings
 from asd.recipes.recipe import CONFIGS
-from asd.recordings import cut_windows
+from asd.data import cut_windows
 from asd.training import cli
 from asd.training.winograd import Winograd
 

@@ -1,10 +1,11 @@
-"""Callbacks that the tests hand to `asd fit` in other processes."""
+"""Classes that the tests name on the command line of `asd fit`."""
 
 import json
 import os
 import signal
 
-from lightning import Callback
+import torch
+from lightning import Callback, LightningModule
 
 
 class Witness(Callback):
@@ -15,10 +16,16 @@ class Witness(Callback):
             print(json.dumps({"epoch": trainer.current_epoch, **facts}), file=file)
 
     def on_train_batch_start(self, trainer, task, batch, index):
-        self.note(trainer, **{key: batch[key].tolist() for key in ("index", "target", "seed")})
+        self.note(trainer, seed=batch["seed"], **{key: batch[key].tolist() for key in ("index", "target")})
 
     def on_validation_batch_start(self, trainer, task, batch, *_):
-        self.note(trainer, scored=batch["index"])
+        self.note(trainer, scored=batch["path"])
+
+
+class Crash(Callback):
+    def on_train_batch_end(self, trainer, *_):
+        if trainer.global_step == 8:
+            raise OSError("killed")
 
 
 class Kill(Callback):
@@ -28,3 +35,28 @@ class Kill(Callback):
     def on_train_batch_end(self, trainer, *_):
         if trainer.global_step == 7:
             os.kill(os.getpid(), self.signal)
+
+
+class Heads(Callback):
+    """Keeps the classifier's weights after each step."""
+
+    def __init__(self):
+        self.heads = []
+
+    def on_train_batch_end(self, trainer, task, *_):
+        self.heads.append(task.network.head.weight.detach().clone())
+
+
+class Own(LightningModule):
+    """A module that knows nothing of asd."""
+
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Linear(1, 4)
+
+    def training_step(self, batch):
+        return torch.nn.functional.cross_entropy(self.layer(batch["waveform"].std(1, keepdim=True)), batch["target"])
+
+
+def batch_size(batch):
+    return len(batch["waveform"])

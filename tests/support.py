@@ -6,16 +6,20 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
+import torch
 
 from asd.synthetic import Fault, Machine
 
 ROOT = Path(__file__).parents[1]
 MODELS = ROOT / "configs" / "models"
 ASD = [sys.executable, "-m", "asd"]
+RUN = Path("runs/lightning_logs/version_0")
 RATE = 16000
 SMALL_TDNN = ["--config", MODELS / "tdnn.yaml", "--model.backbone.width", 16, "--model.backbone.last_width", 16]
 SMALL_TDNN += ["--model.frontend.spectrogram.n_mels", 16, "--data.batch_size", 8, "--trainer.precision", "32-true"]
+SMALL_TDNN += ["--data.min_batches", 1]
 SMALL_TDNN += ["--trainer.enable_progress_bar", "false", "--trainer.accelerator", "cpu"]
+QUIET = {"enable_progress_bar": False, "enable_model_summary": False, "accelerator": "cpu"}
 
 
 def sound(seed, fault=None, seconds=2, rate=RATE, kind="tonal"):
@@ -53,3 +57,14 @@ def small_ast(folder):
     model = ASTModel(config).eval()
     model.save_pretrained(folder)
     return model
+
+
+def logged(folder, key):
+    """The values of one figure in a run's metrics.csv. There is at least one."""
+    values = [float(row[key]) for row in rows(Path(folder) / "metrics.csv") if row.get(key)]
+    assert values, f"{key} was never logged"
+    return values
+
+
+def weights(folder):
+    return torch.load(checkpoint_in(folder))["state_dict"]

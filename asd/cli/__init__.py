@@ -1,15 +1,20 @@
 """The command line: arguments and messages. A command imports what it needs when it runs."""
 
 import argparse
+import importlib
 import io
 import logging
 import sys
 from collections.abc import Sequence
 
 import asd
-from asd.cli import data, detect, floor, research
-from asd.errors import AsdError
+from asd.errors import AsdError, from_os_error
 
+_MODULES = (
+    *("demo", "train", "score", "evaluate", "inspect", "download"),
+    *("report", "export", "monitor", "serve", "update"),
+    *("recipes", "benchmark", "tune", "submit", "build"),
+)
 _LIGHTNING = {
     "fit": "train one network from a config (Lightning's command line)",
     "validate": "official metrics of a checkpoint, as during a fit",
@@ -22,8 +27,8 @@ def parser() -> argparse.ArgumentParser:
     root = argparse.ArgumentParser(prog="asd", description=asd.__doc__)
     root.add_argument("--version", action="version", version=f"asd {asd.__version__}")
     commands = root.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in detect, data, floor, research:
-        module.register(commands)
+    for module in _MODULES:
+        importlib.import_module(f"{__name__}.{module}").register(commands)
     for name, summary in _LIGHTNING.items():
         commands.add_parser(name, help=summary)
     return root
@@ -37,6 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     log, handler = logging.getLogger("asd"), logging.StreamHandler()
     log.addHandler(handler)
+    level = log.level
     log.setLevel(logging.INFO)
     try:
         if arguments and arguments[0] in _LIGHTNING:
@@ -52,9 +58,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"asd: {error}", file=sys.stderr)
         return 1
     except OSError as error:
-        print(f"asd: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}", file=sys.stderr)
+        print(f"asd: {from_os_error(error)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
     finally:
         log.removeHandler(handler)
+        log.setLevel(level)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from asd.errors import AsdError
 
 if TYPE_CHECKING:
-    from asd.clips import Clip
+    from asd.data import Clip
     from asd.detector import Detector
     from asd.recipes.execution import Execution
     from asd.recipes.recipe import Recipe
@@ -52,6 +52,13 @@ def add_seed(parser: ArgumentParser) -> None:
 def add_detector(parser: ArgumentParser) -> None:
     parser.add_argument("detector", type=Path, metavar="DETECTOR", help="a folder that `asd train` wrote")
     add_unit(parser)
+    add_device(parser)
+
+
+def add_device(parser: ArgumentParser) -> None:
+    """Add `--device` to a command's `parser`."""
+    summary = "where the networks run: cpu, cuda, cuda:N or mps (default: a GPU if one works)"
+    parser.add_argument("--device", default="auto", help=summary)
 
 
 def add_unit(parser: ArgumentParser) -> None:
@@ -72,13 +79,15 @@ def add_training(parser: ArgumentParser) -> None:
     """What `recipe_from` and `execution_from` read."""
     parser.add_argument("--machine", help="use this machine only, or name recordings that have no machine")
     parser.add_argument("--channel", type=int, default=0, help="the audio channel, from 0 (default: 0)")
+    add_device(parser)
     group = parser.add_argument_group("changing the recipe")
     group.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="such as trainer.max_epochs=20")
-    group.add_argument("--variant", help="one of the recipe's variants; see `asd recipes`")
+    group.add_argument("--variant", action="append", help="one of the recipe's variants; may be repeated")
     group.add_argument("--encoder", metavar="NAME", help="a pre-trained model's Hugging Face name or folder")
     group.add_argument("--quick", action="store_true", help="a trial with shrunken networks and few epochs")
     group = parser.add_argument_group("running its fits")
     group.add_argument("--work", type=Path, metavar="DIR", help="where fits are kept and reused (default: OUT.fits)")
+    group.add_argument("--refit", action="store_true", help="run the fits again even if they are found finished")
     group.add_argument("--jobs", type=positive, metavar="N", help="fits at a time (default: one per GPU)")
     group.add_argument("--cluster", choices=["slurm", "local"], help="submit the fits through submitit")
     group.add_argument("--cluster-set", action="append", default=[], metavar="KEY=VALUE", help="a submitit parameter")
@@ -86,7 +95,7 @@ def add_training(parser: ArgumentParser) -> None:
 
 
 def assignments(texts: Sequence[str]) -> dict[str, Any]:
-    from asd.recipes.settings import parse
+    from asd.settings import parse
 
     if bare := [text for text in texts if "=" not in text]:
         raise AsdError(f"expected KEY=VALUE, not '{bare[0]}'")
@@ -104,13 +113,15 @@ def recipe_from(options: Namespace, name: str, changes: dict[str, Any] | None = 
 def execution_from(options: Namespace) -> "Execution":
     from asd.recipes.execution import Execution
 
-    return Execution(options.jobs, options.cluster, assignments(options.cluster_set), options.track)
+    return Execution(
+        options.jobs, options.cluster, assignments(options.cluster_set), options.track, options.device, options.refit
+    )
 
 
 def detector_from(options: Namespace) -> "Detector":
     from asd.detector import Detector
 
-    detector = Detector.load(options.detector)
+    detector = Detector.load(options.detector, options.device)
     if detector.recipe.get("quick"):
         log.warning("%s is a quick trial; its scores say little about the recipe.", options.detector)
     return detector
@@ -118,7 +129,22 @@ def detector_from(options: Namespace) -> "Detector":
 
 def clips_from(options: Namespace) -> "list[Clip]":
     """Where the data holds several machines or sections, the options pick among them; otherwise they name it."""
-    from asd.clips import read_clips
-    from asd.clips.selection import narrow
+    from asd.clips import narrow, read_clips
 
     return narrow(read_clips(options.data), options.machine, options.section)
+
+
+def folds_from(options: Namespace) -> "list[tuple[list[Clip], list[Clip]]]":
+    """Split the labelled data.
+
+    Args:
+        options: A command's `data`, `machine` and `folds`.
+
+    Returns:
+        The training and the test clips of each fold. Data with a split of its own has one fold.
+    """
+    from asd.clips import labelled_test_clips, read_clips, read_training_clips
+    from asd.data.splits import cross_validate
+
+    training = read_training_clips(options.data, options.machine)
+    return list(cross_validate(training, labelled_test_clips(read_clips(options.data, options.machine)), options.folds))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from tabulate import tabulate
 
+from asd.audio import FeatureSettings
 from asd.evaluation.metrics import FIGURES
 
 if TYPE_CHECKING:
@@ -42,9 +43,13 @@ def evaluation(figures: Mapping[str, Any]) -> str:
 
 
 def saved(detector: "Detector", folder: Path) -> str:
-    rows = [
-        [*unit, len(p.known), f"{p.hearing.window:.1f} s", f"{p.hearing.recorded_rate} Hz", f"{p.threshold_for():.4g}"]
-        for unit, p in detector.profiles.items()
-    ]
+    rows = []
+    for unit, own in detector.sections.items():
+        audio = own.audio
+        if isinstance(audio, FeatureSettings):
+            clips = f"{audio.bins} by {audio.frames}", "features"
+        else:
+            clips = f"{audio.window:.1f} s", f"{audio.recorded_rate} Hz"
+        rows.append([*unit, len(own.records), *clips, f"{own.threshold_for():.4g}"])
     header = ["machine", "section", "recordings", "window", "audio", "threshold"]
     return f"{table(header, rows)}\n\nSaved to {folder}"

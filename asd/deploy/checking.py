@@ -12,9 +12,9 @@ import onnxruntime
 
 import asd
 from asd.audio import Wave
+from asd.audio.silence import SILENCE
 from asd.deploy import graphs
 from asd.files import exclusive
-from asd.recordings.silence import SILENCE
 
 
 def probe_signals(rate: int, window: int, shortest: int) -> Iterator[tuple[str, Wave]]:

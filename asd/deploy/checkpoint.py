@@ -8,10 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from asd.detector.networks import StoredNetwork, serialise
+from asd.audio import MIN_SECONDS
+from asd.detector.inference import extract
+from asd.detector.networks import StoredNetwork
+from asd.detector.tensors import serialise
 from asd.errors import AsdError
 from asd.files import replacing, write_json
-from asd.recordings.survey import MIN_SECONDS
+from asd.nn import Network, Precomputed
 
 _TOLERANCE = 1e-3  # of an output's largest value
 _SECONDS = 4
@@ -40,18 +43,30 @@ def export_onnx(network: StoredNetwork, out: Path) -> None:
     from asd.deploy import graphs
     from asd.deploy.checking import probe_signals, write_checked
 
-    rate = network.module.sample_rate
-    shortest, usual = round(MIN_SECONDS * rate), _SECONDS * rate
-    probes = [(name, samples, network.hear(samples)) for name, samples in probe_signals(rate, usual, shortest)]
+    module, rate = network.module, network.module.sample_rate
+    assert isinstance(module, Network)
+    shortest, usual, frontend = round(MIN_SECONDS * rate), _SECONDS * rate, module.frontend
+    size = (frontend.bins, frontend.frames) if isinstance(frontend, Precomputed) else None
+    noise = [("noise", np.random.default_rng(0).standard_normal(size, np.float32))] if size else []
+    probes = [
+        (name, samples, extract({"": network}, torch.from_numpy(samples)[None], torch.device("cpu"))[""])
+        for name, samples in noise or probe_signals(rate, usual, shortest)
+    ]
     shapes = {name: probes[0][2][name].shape[1:] for name in ("embedding", "logits", "error") if name in probes[0][2]}
-    inner = graphs.trace_window(_Outputs(network.module, list(shapes)).cpu(), list(shapes), shortest, usual)
     outputs = ", ".join(f"float[{', '.join(['batch', *map(str, shape)])}] {name}" for name, shape in shapes.items())
-    model = graphs.over_windows(inner, None, outputs, "\n".join(f"{name} = Identity(all_{name})" for name in shapes))
+    wrapped, after = _Outputs(module, list(shapes)), "\n".join(f"{name} = Identity(all_{name})" for name in shapes)
+    if size:
+        inner = graphs.trace(wrapped, {"features": torch.zeros(1, *size)}, None, list(shapes), "inner_")
+        model = graphs.over_arrays(inner, size, outputs, after)
+    else:
+        model = graphs.over_windows(graphs.trace_window(wrapped, list(shapes), shortest, usual), None, outputs, after)
 
     def check(session: Any) -> float:
         worst = 0.0
         for probe, samples, expected in probes:
-            for name, value in zip(shapes, session.run(None, {"waveform": samples[None]}), strict=True):
+            for name, value in zip(
+                shapes, session.run(None, {session.get_inputs()[0].name: samples[None]}), strict=True
+            ):
                 off = float(
                     np.abs(value - expected[name].numpy()).max() / torch.clamp(expected[name].abs().max(), min=1)
                 )

@@ -10,10 +10,9 @@ from typing import BinaryIO
 import numpy as np
 
 from asd.audio import Wave
-from asd.clips import Clip
-from asd.clips.folders import read_folder
-from asd.errors import AsdError, Silent
-from asd.recordings import examine
+from asd.data import Clip, examine
+from asd.data.folders import read_folder
+from asd.errors import AsdError, SilentRecordingError
 
 FORMATS = {"s16le": "<i2", "s32le": "<i4", "f32le": "<f4"}
 
@@ -89,5 +88,5 @@ def _whole(clip: Clip, channel: int) -> bool:
     try:
         examine(clip, channel)
     except AsdError as error:
-        return isinstance(error, Silent)  # whole, and a dead microphone must not wait
+        return isinstance(error, SilentRecordingError)  # whole, and a dead microphone must not wait
     return True

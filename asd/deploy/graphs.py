@@ -1,10 +1,10 @@
-"""ONNX graphs: a module that hears one window, and the loop around it that takes any batch of any length."""
+"""ONNX graphs: a module that scores one window, and the loop around it that takes any batch of any length."""
 
 import contextlib
 import io
 import logging
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +55,32 @@ asd (float[batch, samples] waveform) => ({outputs}) {{
     {after}
 }}
 """
+_ARRAY_LOOP = """
+<ir_version: 10, opset_import: ["" : {opset}]>
+asd (float[batch, {bins}, {frames}] features) => ({outputs}) {{
+    shape = Shape(features)
+    batch = Gather(shape, zero)
+    {results} = Loop(batch, "") <body = each (int64 number, bool going) => (bool still_going, {result_types}) {{
+        still_going = Identity(going)
+        row = Unsqueeze(number, axis0)
+        inner_features = Gather(features, row)
+    }}>
+    {after}
+}}
+"""
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporter's notes are about torch's internals, and nothing that a user can act on."""
+    logger = logging.getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+            yield
+    finally:
+        logger.setLevel(level)
 
 
 def trace_window(module: nn.Module, outputs: Sequence[str], shortest: int, usual: int) -> onnx.ModelProto:
@@ -64,11 +90,14 @@ def trace_window(module: nn.Module, outputs: Sequence[str], shortest: int, usual
 
 
 def trace(
-    module: nn.Module, inputs: Mapping[str, Tensor], free_sizes: tuple[Any, ...], outputs: Sequence[str], prefix: str
+    module: nn.Module,
+    inputs: Mapping[str, Tensor],
+    free_sizes: tuple[Any, ...] | None,
+    outputs: Sequence[str],
+    prefix: str,
 ) -> onnx.ModelProto:
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
-        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()), torch.no_grad():
+        with _quietly(), torch.no_grad():
             program = torch.onnx.export(
                 module.eval(),
                 tuple(inputs.values()),
@@ -100,31 +129,46 @@ def over_windows(
     `after` is ONNX text. It finds each inner output stacked as `all_NAME`, and `batch`, `count` and `length`. It
     also feeds and reads the graph `last`.
     """
-    names = [output.name for output in inner.graph.output]
-    text = _LOOP.format(
-        opset=_OPSET,
-        outputs=outputs,
-        results=", ".join(name.replace("inner_", "all_", 1) for name in names),
-        result_types=", ".join(f"float[] {name}" for name in names),
-        after=after,
-    )
-    model = onnx.parser.parse_model(text)
-    body = next(node for node in model.graph.node if node.op_type == "Loop").attribute[0].g
-    body.node.extend(inner.graph.node)
-    body.initializer.extend(inner.graph.initializer)
-    model.functions.extend(inner.functions)
     window = window or 2**60
     sizes = {"window": window, "whole": int(WHOLE * window), "hop": window // 2, "hop_less_one": window // 2 - 1}
-    integers = {"zero": 0, "one": 1, "two": 2, "axis0": [0], "axis1": [1], **sizes}
-    arrays = {name: np.array(value, np.int64) for name, value in integers.items()}
-    used = {name for node in (*model.graph.node, *body.node) for name in node.input}
-    model.graph.initializer.extend(numpy_helper.from_array(a, name) for name, a in arrays.items() if name in used)
+    model = _looped(inner, _LOOP, sizes, outputs=outputs, after=after)
     if last:
         nodes = list(model.graph.node)
         ahead = next(index for index, node in enumerate(nodes) if last.graph.output[0].name in node.input)
         for offset, node in enumerate(last.graph.node):
             model.graph.node.insert(ahead + offset, node)
         model.graph.initializer.extend(last.graph.initializer)
+    return model
+
+
+def over_arrays(inner: onnx.ModelProto, shape: tuple[int, int], outputs: str, after: str) -> onnx.ModelProto:
+    """Run a graph on each array of a batch of precomputed features.
+
+    Args:
+        inner: A graph from `inner_features`, a batch of one.
+        shape: The arrays' bins and frames.
+        outputs: The model's outputs, as ONNX text.
+        after: ONNX text that makes them. It finds each inner output stacked as `all_NAME`.
+
+    Returns:
+        The model.
+    """
+    return _looped(inner, _ARRAY_LOOP, {}, outputs=outputs, after=after, bins=shape[0], frames=shape[1])
+
+
+def _looped(inner: onnx.ModelProto, template: str, sizes: Mapping[str, int], **fields: object) -> onnx.ModelProto:
+    names = [output.name for output in inner.graph.output]
+    results = ", ".join(name.replace("inner_", "all_", 1) for name in names)
+    result_types = ", ".join(f"float[] {name}" for name in names)
+    model = onnx.parser.parse_model(template.format(opset=_OPSET, results=results, result_types=result_types, **fields))
+    body = next(node for node in model.graph.node if node.op_type == "Loop").attribute[0].g
+    body.node.extend(inner.graph.node)
+    body.initializer.extend(inner.graph.initializer)
+    model.functions.extend(inner.functions)
+    integers = {"zero": 0, "one": 1, "two": 2, "axis0": [0], "axis1": [1], **sizes}
+    arrays = {name: np.array(value, np.int64) for name, value in integers.items()}
+    used = {name for node in (*model.graph.node, *body.node) for name in node.input}
+    model.graph.initializer.extend(numpy_helper.from_array(a, name) for name, a in arrays.items() if name in used)
     return model
 
 

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import Any
 
+import torch
+
 from asd.audio import Source, Wave, cut, open_array, open_file
-from asd.clips import Clip, Unit
+from asd.data import Clip, Unit
 from asd.detector import Detector
-from asd.detector.portraits import level_of
-from asd.detector.profile import Profile
+from asd.detector.section import SILENT_SCORE, SectionDetector
+from asd.detector.spectrograms import level_of
 from asd.errors import AsdError
 
 Event = dict[str, Any]
@@ -34,65 +36,65 @@ class Monitor:
             raise AsdError(f"an alarm cannot need {needed} windows of the last {among}")
         self.detector, self.machine, self.section, self.needed = detector, machine, section, needed
         self.recent: dict[Unit | None, deque[bool]] = defaultdict(lambda: deque(maxlen=among))
-        for profile in detector.select(machine, section):
-            profile.hold()
+        for own in detector.select(machine, section):
+            own.preload()
 
     def files(self, clips: Iterable[Clip | None], timeout: float) -> Iterator[Event]:
         """A file's time is taken to end when it was last written."""
-        last_heard = time.monotonic()
+        last_arrival = time.monotonic()
         for clip in clips:
             if clip:
                 yield from self._file(clip)
-                last_heard = time.monotonic()
-            elif time.monotonic() - last_heard > timeout:
+                last_arrival = time.monotonic()
+            elif time.monotonic() - last_arrival > timeout:
                 yield _no_data()
-                last_heard = time.monotonic()
+                last_arrival = time.monotonic()
 
     def stream(self, blocks: Iterable[Wave | None], rate: int) -> Iterator[Event]:
         """Blocks of one window each, as frames by channels."""
-        profile, start = self.detector.profile(self.machine, self.section), 0.0
+        own, start = self.detector.profile(self.machine, self.section), 0.0
         for block in blocks:
             if block is None:
                 yield _no_data()
                 continue
             seconds = len(block) / rate
-            if seconds >= profile.hearing.min_seconds:
+            if seconds >= own.audio_settings.min_seconds:
                 place: Event = {"time": _stamp(datetime.now() - timedelta(seconds=seconds)), "source": "-"}
                 place |= {"start": round(start, 3), "end": round(start + seconds, 3)}
-                yield place | self._guarded(profile, block, rate)
+                yield place | self._guarded(own, block, rate)
             start += seconds
 
-    def _guarded(self, profile: Profile, block: Wave, rate: int) -> Event:
+    def _guarded(self, own: SectionDetector, block: Wave, rate: int) -> Event:
         try:
-            (samples,) = cut(profile.hearing.blocks(open_array(block, rate), profile.sample_rate), [(0, 2**40)])
+            (samples,) = cut(own.audio_settings.blocks(open_array(block, rate), own.sample_rate), [(0, 2**40)])
         except AsdError as error:
-            return self._error(profile.unit, error)
-        return self._window(profile, samples)
+            return self._error(own.unit, error)
+        return self._window(own, samples)
 
     def _file(self, clip: Clip) -> Iterator[Event]:
         unit = None
         try:
-            profile, source = self.detector.profile(self.machine, self.section, clip), open_file(clip.path)
-            unit, rate, seconds = profile.unit, profile.sample_rate, source.frames / source.rate
+            own, source = self.detector.profile(self.machine, self.section, clip), open_file(clip.path)
+            unit, rate, seconds = own.unit, own.sample_rate, source.frames / source.rate
             began = datetime.fromtimestamp(clip.path.stat().st_mtime) - timedelta(seconds=seconds)
-            for start, samples in _windows(profile, source):
+            for start, samples in _windows(own, source):
                 place: Event = {"time": _stamp(began + timedelta(seconds=start)), "source": str(clip.path)}
                 place |= {"start": round(start, 3), "end": round(start + len(samples) / rate, 3)}
-                yield place | self._window(profile, samples)
+                yield place | self._window(own, samples)
         except (AsdError, OSError) as error:
             yield {"time": _stamp(datetime.now()), "source": str(clip.path), **self._error(unit, error)}
 
-    def _window(self, profile: Profile, samples: Wave) -> Event:
-        drop = float(profile.portraits.outputs["level"].min()) - level_of(samples)
+    def _window(self, own: SectionDetector, samples: Wave) -> Event:
+        drop = float(own.reference_spectrograms.outputs["level"].min()) - level_of(samples)
         figures = {}
-        if profile.hearing.drops_out(samples, profile.sample_rate) or drop > DEAD_DB:
+        score = float(own.score_windows(torch.tensor(samples)[None])[0])
+        if score >= SILENT_SCORE or drop > DEAD_DB:
             status = "dead microphone"
         else:
-            score = profile.score(profile.hear(samples))
-            threshold = profile.threshold_for(len(samples) / profile.sample_rate)
+            threshold = own.threshold_for(len(samples) / own.sample_rate)
             status = "stopped" if drop > STOPPED_DB else "normal" if score <= threshold else "anomalous"
             figures = {"score": score, "threshold": threshold}
-        return {**profile.unit._asdict(), **figures, **self._count(profile.unit, status)}
+        return {**own.unit._asdict(), **figures, **self._count(own.unit, status)}
 
     def _error(self, unit: Unit | None, error: Exception) -> Event:
         return {**self._count(unit, "error"), "error": str(error)}
@@ -102,10 +104,10 @@ class Monitor:
         return {"status": status, "alarm": sum(self.recent[unit]) >= self.needed}
 
 
-def _windows(profile: Profile, source: Source) -> Iterator[tuple[float, Wave]]:
+def _windows(own: SectionDetector, source: Source) -> Iterator[tuple[float, Wave]]:
     """Every other one of the half-overlapping windows, and the last, which ends with the recording."""
     skipped = None
-    for number, window in enumerate(profile.hearing.windows(source, profile.sample_rate)):
+    for number, window in enumerate(own.audio.windows(source, own.sample_rate)):
         skipped = window if number % 2 else None
         if skipped is None:
             yield window

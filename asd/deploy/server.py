@@ -17,6 +17,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 import asd
 from asd.audio import SUFFIXES, open_file
 from asd.detector import Detector, Verdict
+from asd.detector.prediction import predict
 from asd.errors import AsdError
 from asd.report.explanation import explain
 from asd.report.pages import render
@@ -90,9 +91,9 @@ def create_app(
     """`machine` and `section` are for requests that name none."""
     app = FastAPI(title="asd", version=asd.__version__, docs_url=None, redoc_url=None)  # those load outside scripts
     app.add_middleware(_Guard, token=token, max_bytes=max_bytes)
-    units, defaults = [profile.unit for profile in detector.select(machine, section)], (machine, section)
-    for profile in detector.profiles.values():
-        profile.hold()
+    units, defaults = [own.unit for own in detector.select(machine, section)], (machine, section)
+    for own in detector.sections.values():
+        own.preload()
     one_at_a_time = threading.Lock()
 
     @app.post("/score", response_model_exclude_none=True)
@@ -109,11 +110,11 @@ def create_app(
             with path.open("wb") as copy:
                 shutil.copyfileobj(file.file, copy)
             try:
-                profile = detector.profile(machine or defaults[0], section or defaults[1])
+                own = detector.profile(machine or defaults[0], section or defaults[1])
                 source = replace(open_file(path), max_hours=MAX_HOURS)
                 if not picture:
-                    return Result(**asdict(profile.judge(source)))
-                explanation = explain(profile, source)
+                    return Result(**asdict(predict(own, source).verdict))
+                explanation = explain(own, source)
             except AsdError as error:
                 raise HTTPException(422, str(error).replace(str(path), file.filename or "upload")) from None
             drawing = png(draw(explanation, file.filename or "upload"))

@@ -1,64 +1,107 @@
-"""A detector's verdicts on labelled clips, with none taken from a clip that it has already heard."""
+"""Measuring a detector on labelled clips, without scoring any clip against itself."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-from asd.audio import open_file
-from asd.clips import Clip
+from asd.data import Clip, Recording, examine
 from asd.detector.detector import Detector
-from asd.detector.profile import Known
+from asd.detector.section import SectionDetector, TrainingRecord
 from asd.detector.verdict import Verdict
-from asd.errors import AsdError
+from asd.errors import AsdError, attempt, require_all
 from asd.evaluation import Outcome
-from asd.recordings import examine
-from asd.recordings.survey import refuse
 
 log = logging.getLogger(__name__)
 
+Scored = tuple[Clip, Verdict]
+"""A clip with its verdict."""
 
-def honest_verdicts(
+
+def held_out_results(
     detector: Detector,
     clips: Sequence[Clip],
     machine: str | None = None,
     section: str | None = None,
-    on_problems: Callable[[list[str]], None] = refuse,
-) -> list[tuple[Clip, Verdict]]:
-    """A training clip gets its stored held-out score, or is left out if a network was trained on it."""
-    heard: dict[tuple[object, str], Known] = {
-        (unit, digest): known
-        for unit, profile in detector.profiles.items()
-        for known in profile.known
-        for digest in known.digests
+    score: Callable[[list[Clip]], Sequence[Verdict | AsdError]] | None = None,
+) -> list[Scored | AsdError]:
+    """Score clips, of which some may have been in the training data.
+
+    Such a clip is known by its content. It gets the score that it got while it was held out, or is left out if a
+    network was trained on it.
+
+    Args:
+        detector: The detector.
+        clips: The files.
+        machine: The machine of all clips, in place of what their layout says.
+        section: Likewise.
+        score: Gives the verdicts of the new clips if they are already known. No note is logged then.
+
+    Returns:
+        In the clips' order, each one that is not left out with its verdict, or the reason why it has none.
+    """
+    records = {
+        (unit, digest): r for unit, own in detector.sections.items() for r in own.records for digest in r.digests
     }
-    verdicts: dict[int, Verdict | None] = {}
-    problems, stored = [], 0
-    for index, profile in detector.visit(clips, machine, section):
-        try:
-            if isinstance(profile, AsdError):
-                raise profile
-            recording = examine(clips[index], profile.hearing.channel)
-            known = heard.get((profile.unit, recording.digest))
-            stored += known is not None
-            verdicts[index] = (
-                profile.held_out(known, recording.seconds) if known else profile.judge(open_file(clips[index].path))
-            )
-        except AsdError as error:
-            problems.append(str(error))
-    on_problems(problems)
-    dropped = sum(verdict is None for verdict in verdicts.values())
-    if stored > dropped:
-        log.warning("%d clips were in the training data; their stored held-out scores are used.", stored - dropped)
-    if dropped:
+    results: dict[int, Verdict | AsdError | None] = {}
+    for index, own in enumerate(detector.sections_of(clips, machine, section)):
+        if isinstance(own, AsdError):
+            results[index] = own
+        elif isinstance(recording := attempt(examine, clips[index], own.audio.channel), AsdError):
+            results[index] = recording
+        elif record := records.get((own.unit, recording.digest)):
+            results[index] = _stored_verdict(own, record, recording)
+    stored, dropped = (sum(isinstance(result, kind) for result in results.values()) for kind in (Verdict, type(None)))
+    if stored and not score:
+        log.warning("%d clips were in the training data; their stored held-out scores are used.", stored)
+    if dropped and not score:
         log.warning("%d clips are left out, because a network was trained on them.", dropped)
-    return [(clips[index], verdict) for index, verdict in sorted(verdicts.items()) if verdict]
+    new = {index: clip for index, clip in enumerate(clips) if index not in results}
+    verdicts = score([*new.values()]) if score else detector.score_clips([*new.values()], machine, section)
+    results.update(zip(new, verdicts, strict=True))
+    return [
+        r if isinstance(r, AsdError) else (clips[index], r) for index, r in sorted(results.items()) if r is not None
+    ]
+
+
+def held_out_verdicts(
+    detector: Detector, clips: Sequence[Clip], machine: str | None = None, section: str | None = None
+) -> list[Scored]:
+    """Do as `held_out_results`, and refuse the lot if any file is bad.
+
+    Args:
+        detector: The detector.
+        clips: The files.
+        machine: The machine of all clips, in place of what their layout says.
+        section: Likewise.
+
+    Returns:
+        Each clip that is not left out, with its verdict.
+    """
+    return require_all(held_out_results(detector, clips, machine, section))
 
 
 def comparable_score(detector: Detector, verdict: Verdict) -> float:
-    """The score, moved by what an unusual length moved its threshold, so that all recordings rank together."""
+    """Put recordings of all lengths on one scale, so that they can be ranked together.
+
+    Args:
+        detector: The detector that gave the verdict.
+        verdict: Any verdict.
+
+    Returns:
+        The score, less the amount by which an unusual length raised its threshold.
+    """
     return verdict.score - (verdict.threshold - detector.profile(verdict.machine, verdict.section).threshold_for())
 
 
-def outcomes(detector: Detector, verdicts: Sequence[tuple[Clip, Verdict]]) -> list[Outcome]:
+def outcomes(detector: Detector, scored: Iterable[Scored]) -> list[Outcome]:
+    """Pair verdicts with the truth.
+
+    Args:
+        detector: The detector that gave the verdicts.
+        scored: Clips with their verdicts. Those without a label are passed over.
+
+    Returns:
+        What `asd.evaluation.evaluate` takes.
+    """
     return [
         Outcome(
             verdict.machine,
@@ -69,13 +112,10 @@ def outcomes(detector: Detector, verdicts: Sequence[tuple[Clip, Verdict]]) -> li
             verdict.anomalous,
             clip.year,
         )
-        for clip, verdict in verdicts
+        for clip, verdict in scored
         if clip.label
     ]
 
 
-def testable(clips: Sequence[Clip]) -> list[Clip]:
-    chosen = [clip for clip in clips if clip.testable]
-    if not chosen:
-        raise AsdError("no labelled test clips: evaluation needs normal/ and abnormal/, DCASE names or a label column")
-    return chosen
+def _stored_verdict(section: SectionDetector, record: TrainingRecord, recording: Recording) -> Verdict | None:
+    return None if section.in_sample or not record.scores else section.verdict(record.scores, 0.0, recording.seconds)

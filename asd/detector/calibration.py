@@ -1,60 +1,60 @@
-"""Fitting a tree's scorers, and scoring each normal window as if it had never been heard."""
+"""Fitting a tree's scorers, and scoring each normal window as if it had been held out."""
 
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from asd.detector.evidence import Evidence
+from asd.detector.calibration_set import CalibrationSet
 from asd.detector.fusion import Fusion, Leaf, Node
 from asd.scorers import Neighbours
 
 _FOLDS = 12
-_MANY = 500  # recordings: one of them no longer sways the whitening, so barring it as a neighbour is enough
+_MANY = 500  # recordings: one of them no longer sways the whitening, so excluding it as a neighbour is enough
 _POOLED_WEIGHT = 16  # in clips: how far a band's relative spread is drawn to that of all bands
 _LEAST_SPREAD = 0.01  # of the mean
 _FEWEST_TO_EXCLUDE = 20
-_NOBODY = torch.zeros(0, dtype=torch.long)
+_NO_GROUPS = torch.zeros(0, dtype=torch.long)
 
 
 @torch.no_grad()
-def calibrate(tree: Node, evidence: Evidence) -> tuple[Tensor, list[int]]:
+def fit_tree(tree: Node, collected: CalibrationSet) -> tuple[Tensor, list[int]]:
     """Fit the tree. Returns each query's held-out score, and the groups that sound unlike all the others.
 
-    Among enough recordings such suspects are left out of the fit, so that a faulty one does not pass for normal.
+    Among enough recordings such outliers are left out of the fit, so that a faulty one does not pass for normal.
     """
-    scores = _fit(tree, evidence, _NOBODY)[:, 0]
-    suspects = _far_out(scores, evidence)
-    if not len(suspects) or not can_exclude(evidence):
-        return scores, suspects.tolist()
-    if len(suspects) > 1:
-        suspects = _isolated(tree, evidence, suspects)
-    return _fit(tree, evidence, suspects)[:, 0], suspects.tolist()
+    scores = _fit(tree, collected, _NO_GROUPS)[:, 0]
+    outliers = _far_out(scores, collected)
+    if not len(outliers) or not can_exclude(collected):
+        return scores, outliers.tolist()
+    if len(outliers) > 1:
+        outliers = _isolated(tree, collected, outliers)
+    return _fit(tree, collected, outliers)[:, 0], outliers.tolist()
 
 
-def _isolated(tree: Node, evidence: Evidence, suspects: Tensor) -> Tensor:
-    """Suspects that vouch for each other are a rare condition. A sample of the other recordings is enough to tell."""
-    groups = evidence.groups.unique()
-    step = max(len(groups) // (_MANY + len(suspects)), 1)
-    evidence = evidence.without(groups[(torch.arange(len(groups)) % step > 0) & ~torch.isin(groups, suspects)])
-    together, alone = (_fit(tree, evidence, barred)[:, 0] for barred in (_NOBODY, suspects))
-    keep = [_excess(together, evidence, group) > 0.5 * _excess(alone, evidence, group) for group in suspects]
-    return suspects[torch.tensor(keep)]
+def _isolated(tree: Node, collected: CalibrationSet, outliers: Tensor) -> Tensor:
+    """Outliers that are near each other are a rare condition. A sample of the other recordings is enough to tell."""
+    groups = collected.groups.unique()
+    step = max(len(groups) // (_MANY + len(outliers)), 1)
+    collected = collected.without(groups[(torch.arange(len(groups)) % step > 0) & ~torch.isin(groups, outliers)])
+    together, alone = (_fit(tree, collected, excluded)[:, 0] for excluded in (_NO_GROUPS, outliers))
+    keep = [_excess(together, collected, group) > 0.5 * _excess(alone, collected, group) for group in outliers]
+    return outliers[torch.tensor(keep)]
 
 
-def can_exclude(evidence: Evidence) -> bool:
-    return len(evidence.groups.unique()) >= _FEWEST_TO_EXCLUDE
+def can_exclude(collected: CalibrationSet) -> bool:
+    return len(collected.groups.unique()) >= _FEWEST_TO_EXCLUDE
 
 
-def _excess(scores: Tensor, evidence: Evidence, group: Tensor) -> float:
-    whole = evidence.shares == 1
-    return float(scores[whole & (evidence.groups == group)].max() - scores[whole].median())
+def _excess(scores: Tensor, collected: CalibrationSet, group: Tensor) -> float:
+    whole = collected.shares == 1
+    return float(scores[whole & (collected.groups == group)].max() - scores[whole].median())
 
 
-def _far_out(scores: Tensor, evidence: Evidence) -> Tensor:
+def _far_out(scores: Tensor, collected: CalibrationSet) -> Tensor:
     """A few groups at most, each three times further out than the rest. The target domain is known to be rare."""
-    rows = evidence.sampled & (evidence.domains == 0)
-    groups, index = evidence.groups[rows].unique(return_inverse=True)
+    rows = collected.sampled & (collected.domains == 0)
+    groups, index = collected.groups[rows].unique(return_inverse=True)
     if len(groups) < 5:
         return groups[:0]
     excess = scores[rows] - scores[rows].median()
@@ -63,31 +63,31 @@ def _far_out(scores: Tensor, evidence: Evidence) -> Tensor:
     return groups[worst > max(3 * next_out, 15 * excess.abs().median())]
 
 
-def _fit(node: Node, evidence: Evidence, barred: Tensor) -> Tensor:
+def _fit(node: Node, collected: CalibrationSet, excluded: Tensor) -> Tensor:
     if isinstance(node, Leaf):
-        return _fit_leaf(node, evidence, barred)
+        return _fit_leaf(node, collected, excluded)
     assert isinstance(node, Fusion)
     scores = []
-    for member in node.members:
-        raw = _fit(member, evidence, barred)
+    for index, member in enumerate(node.members):
+        raw = node.unsaturated(index, _fit(member, collected, excluded))
         as_it_is = not node.standardise or (isinstance(member, Leaf) and member.scorer.standardised)
-        scores.append(raw if as_it_is else _standardise(member, raw, evidence, barred))
+        scores.append(raw if as_it_is else _standardise(member, raw, collected, excluded))
     return node.combine(scores)
 
 
-def _fit_leaf(leaf: Leaf, evidence: Evidence, barred: Tensor) -> Tensor:
+def _fit_leaf(leaf: Leaf, collected: CalibrationSet, excluded: Tensor) -> Tensor:
     """Cross-fitting: each fold of queries is scored by a scorer that was fitted without their recordings."""
-    normal, queries = evidence.references[leaf.network], evidence.queries[leaf.network]
+    normal, queries = collected.references[leaf.network], collected.queries[leaf.network]
     reads = leaf.scorer.reads
     outputs = {name: normal.outputs[name] for name in reads} if leaf.scorer.needs_clips else {}
-    normal = replace(normal, outputs=outputs, own_classes=leaf.own_classes)[~torch.isin(normal.groups, barred)]
-    groups, index = evidence.groups.unique(return_inverse=True)
+    normal = replace(normal, outputs=outputs, own_classes=leaf.own_classes)[~torch.isin(normal.groups, excluded)]
+    groups, index = collected.groups.unique(return_inverse=True)
     if not leaf.scorer.needs_clips or not torch.isin(normal.groups, groups).any():
         leaf.scorer.fit(normal)
         return leaf({leaf.network: queries})
     if isinstance(leaf.scorer, Neighbours) and len(normal.groups.unique()) >= _MANY:
         leaf.scorer.fit(normal)
-        return leaf.scorer.apart(queries, (evidence.groups, normal.groups))
+        return leaf.scorer.leaving_out(queries, (collected.groups, normal.groups))
     scores, order = [], []
     for fold in range(min(_FOLDS, len(groups))):
         left_out = groups[fold::_FOLDS]
@@ -98,10 +98,10 @@ def _fit_leaf(leaf: Leaf, evidence: Evidence, barred: Tensor) -> Tensor:
     return torch.cat(scores)[torch.cat(order).argsort()]
 
 
-def _standardise(node: Node, scores: Tensor, evidence: Evidence, barred: Tensor) -> Tensor:
+def _standardise(node: Node, scores: Tensor, collected: CalibrationSet, excluded: Tensor) -> Tensor:
     """Store the node's mean and spread. Each query is standardised without its own recording, as a new clip is."""
-    counted = (evidence.sampled & ~torch.isin(evidence.groups, barred)).double()[:, None]
-    values, slots = scores.double(), evidence.groups + 1
+    counted = (collected.sampled & ~torch.isin(collected.groups, excluded)).double()[:, None]
+    values, slots = scores.double(), collected.groups + 1
     moments = torch.stack([torch.ones_like(values), values, values.square()], 1) * counted[:, None]
     by_group = moments.new_zeros(int(slots.max()) + 2, *moments.shape[1:]).index_add(0, slots, moments)
     total = moments.sum(0, keepdim=True)

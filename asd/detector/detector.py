@@ -1,43 +1,66 @@
 """The detector as users hold it."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike
 
-from asd.audio import Source, open_array, open_file
-from asd.clips import Clip, Unit
-from asd.clips.clip import section_name
-from asd.clips.folders import read_folder
+from asd.audio import FeatureSettings, Input, as_features, open_array, open_input
+from asd.data import Clip, Unit
+from asd.data.clip import section_name
+from asd.data.folders import read_folder
 from asd.detector import store
-from asd.detector.profile import Profile
+from asd.detector.device import Device, choose_device
+from asd.detector.networks import StoredNetwork
+from asd.detector.prediction import Prediction, predict, predict_all
+from asd.detector.section import SectionDetector
 from asd.detector.verdict import Verdict
-from asd.errors import AsdError, unknown
+from asd.errors import AsdError, attempt, unknown
 from asd.files import StrPath
 from asd.progress import track
 
 
 class Detector:
-    """Judges recordings of the machines and sections that it was trained on."""
+    """Scores recordings of the machines and sections that it was trained on. `asd.train` and `load` make one.
 
-    def __init__(self, profiles: Iterable[Profile], recipe: dict[str, Any]) -> None:
-        self.profiles = {profile.unit: profile for profile in profiles}
+    Args:
+        sections: The detector of each machine and section.
+        recipe: The settings that it was trained with, for people to read.
+    """
+
+    def __init__(self, sections: Iterable[SectionDetector], recipe: dict[str, Any]) -> None:
+        self.sections = {section.unit: section for section in sections}
         self.recipe = recipe
 
     @classmethod
-    def load(cls, folder: StrPath) -> "Detector":
-        return cls(*store.load(Path(folder)))
+    def load(cls, folder: StrPath, device: Device = "auto") -> "Detector":
+        """Open a saved detector.
+
+        Args:
+            folder: What `save` or `asd train` wrote.
+            device: Where the networks run: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`. If that device cannot be used,
+                the CPU is used and a note is logged.
+
+        Returns:
+            The detector.
+        """
+        return cls(*store.load(Path(folder), choose_device(device)))
 
     def save(self, folder: StrPath) -> None:
-        """Write a new folder or replace a detector. If this fails, what was there still loads."""
-        store.save(Path(folder), self.profiles.values(), self.recipe)
+        """Write the detector. If this fails, what was in the folder still loads.
+
+        Args:
+            folder: A new or empty folder, or an earlier detector to replace.
+        """
+        store.save(Path(folder), self.sections.values(), self.recipe)
 
     @property
     def units(self) -> list[Unit]:
-        return list(self.profiles)
+        """The machines and sections that the detector knows."""
+        return list(self.sections)
 
     def score(
         self,
@@ -48,76 +71,133 @@ class Detector:
         section: str | int | None = None,
         channel: int | None = None,
     ) -> Verdict:
-        """Judge a file, or a waveform with its `sample_rate`.
+        """Score one recording.
 
-        `machine` and `section` are needed where the detector holds several and the file's path does not say.
+        Args:
+            audio: A file, or an array of samples, or of samples and channels in either order. A detector that was
+                trained on features takes a `.npy` file or such an array.
+            sample_rate: The rate of an array, in Hz.
+            machine: Needed if the detector holds several and the file's path does not say which.
+            section: Likewise.
+            channel: The channel to score, in place of the one that was trained on.
+
+        Returns:
+            The score, the threshold and the decision.
         """
+        source: Input
         if isinstance(audio, str | os.PathLike):
-            path = Path(audio)
-            source, clip = open_file(path), read_folder(path)[0]
-        elif sample_rate is None:
-            raise AsdError("a waveform needs its sample rate: score(waveform, sample_rate)")
+            source = open_input(Path(audio))
+            return predict(self.profile(machine, section, read_folder(Path(audio))[0]), source, channel).verdict
+        own = self.profile(machine, section)
+        if sample_rate is not None:
+            source = open_array(audio, sample_rate)
+        elif isinstance(own.audio, FeatureSettings):
+            source = as_features(audio)
         else:
-            source, clip = open_array(audio, sample_rate), None
-        return _judge(self.profile(machine, section, clip), source, channel)
+            raise AsdError("a waveform needs its sample rate: score(waveform, sample_rate)")
+        return predict(own, source, channel).verdict
 
     def score_clips(
         self, clips: Sequence[Clip], machine: str | None = None, section: str | None = None, channel: int | None = None
     ) -> list[Verdict | AsdError]:
-        """A verdict or an error for each clip, in order. One bad file does not stop the others."""
-        results: dict[int, Verdict | AsdError] = {}
-        for index, profile in self.visit(clips, machine, section):
-            try:
-                if isinstance(profile, AsdError):
-                    raise profile
-                results[index] = _judge(profile, open_file(clips[index].path), channel)
-            except AsdError as error:
-                results[index] = error
-            except OSError as error:
-                results[index] = AsdError(f"{clips[index].path}: {error.strerror}")
+        """Score many files in batches. A bad file does not stop the others.
+
+        Args:
+            clips: What `asd.clips.read_clips` gave.
+            machine: The machine of all clips, in place of what their layout says.
+            section: Likewise.
+            channel: The channel to score, in place of the one that was trained on.
+
+        Returns:
+            For each clip in order, its verdict or the reason why it has none.
+        """
+        predictions = self.predict_clips(clips, machine, section, channel)
+        results = {index: result if isinstance(result, AsdError) else result.verdict for index, result in predictions}
         return [results[index] for index in range(len(clips))]
 
-    def visit(
-        self, clips: Sequence[Clip], machine: str | None = None, section: str | None = None
-    ) -> Iterator[tuple[int, Profile | AsdError]]:
-        """Each clip's index and profile, unit by unit, so that only one unit's networks are in memory."""
-        placed = []
-        for index, clip in enumerate(clips):
-            try:
-                placed.append((self.profile(machine, section, clip).unit, index))
-            except AsdError as error:
-                yield index, AsdError(f"{clip.path}: {error}")
-        previous = None
-        for unit, index in track(sorted(placed), "Scoring"):
-            profile = self.profiles[unit]
-            if previous is not None and previous is not profile:
-                for network in set(previous.networks.values()) - set(profile.networks.values()):
-                    network.release()
-            previous = profile
-            yield index, profile
+    def predict_clips(
+        self, clips: Sequence[Clip], machine: str | None = None, section: str | None = None, channel: int | None = None
+    ) -> Iterator[tuple[int, Prediction | AsdError]]:
+        """Score many files section by section, so that only one section's networks are in memory.
 
-    def select(self, machine: str | None = None, section: str | None = None) -> list[Profile]:
-        """The profiles of one machine or section, or all of them."""
-        chosen = list(self.profiles.values())
+        Args:
+            clips: The files.
+            machine: The machine of all clips, in place of what their layout says.
+            section: Likewise.
+            channel: The channel to score, in place of the one that was trained on.
+
+        Yields:
+            Each clip's index, with its verdict and outputs or the reason why it has none. The order is not the clips'.
+        """
+        by_unit = defaultdict(list)
+        for index, found in enumerate(self.sections_of(clips, machine, section)):
+            if isinstance(found, AsdError):
+                yield index, found
+            else:
+                by_unit[found.unit].append((index, clips[index]))
+        previous: set[StoredNetwork] = set()
+        for unit, own in sorted(by_unit.items()):
+            needed = set(self.sections[unit].networks.values())
+            for network in previous - needed:
+                network.release()
+            previous = needed
+            yield from predict_all(self.sections[unit], track(own, f"Scoring {unit}"), channel)
+
+    def sections_of(
+        self, clips: Sequence[Clip], machine: str | None = None, section: str | None = None
+    ) -> list[SectionDetector | AsdError]:
+        """Find the section that each clip is scored against.
+
+        Args:
+            clips: The files.
+            machine: The machine of all clips, in place of what their layout says.
+            section: Likewise.
+
+        Returns:
+            For each clip, its section's detector or the reason why there is none.
+        """
+        found = ((clip, attempt(self.profile, machine, section, clip)) for clip in clips)
+        return [AsdError(f"{clip.path}: {own}") if isinstance(own, AsdError) else own for clip, own in found]
+
+    def select(self, machine: str | None = None, section: str | None = None) -> list[SectionDetector]:
+        """Pick some sections.
+
+        Args:
+            machine: Only this machine's. By default, those of every machine.
+            section: Only the sections of this name.
+
+        Returns:
+            Their detectors.
+        """
+        chosen = list(self.sections.values())
         for kind, name in ("machine", machine), ("section", section and section_name(section)):
             if name is not None:
-                _choose(kind, name, {getattr(profile.unit, kind) for profile in chosen})
-                chosen = [profile for profile in chosen if getattr(profile.unit, kind) == name]
+                _choose(kind, name, {getattr(own.unit, kind) for own in chosen})
+                chosen = [own for own in chosen if getattr(own.unit, kind) == name]
         return chosen
 
     def profile(
         self, machine: str | None = None, section: str | int | None = None, clip: Clip | None = None
-    ) -> Profile:
-        """What the user names comes first, then what the clip's layout says, then the only choice."""
-        machines = {unit.machine for unit in self.profiles}
+    ) -> SectionDetector:
+        """Pick one section. A name that is given comes first, then what the clip's layout says, then the only choice.
+
+        Args:
+            machine: The machine's name.
+            section: The section's name or number.
+            clip: A clip that is to be scored.
+
+        Returns:
+            That section's detector.
+        """
+        machines = {unit.machine for unit in self.sections}
         if machine is None and clip and (clip.machine in machines or not clip.machine_is_guess):
             machine = clip.machine
         machine = _choose("machine", machine, machines)
         if section is None and clip:
             section = clip.section
-        sections = {unit.section for unit in self.profiles if unit.machine == machine}
+        sections = {unit.section for unit in self.sections if unit.machine == machine}
         section = _choose("section", None if section is None else section_name(str(section)), sections)
-        return self.profiles[Unit(machine, section)]
+        return self.sections[Unit(machine, section)]
 
 
 def _choose(kind: str, name: str | None, known: set[str]) -> str:
@@ -126,7 +206,3 @@ def _choose(kind: str, name: str | None, known: set[str]) -> str:
     if name is not None and name not in known:
         raise AsdError(f"{unknown(kind, name, known)}; --{kind} chooses one")
     return name or min(known)
-
-
-def _judge(profile: Profile, source: Source, channel: int | None) -> Verdict:
-    return profile.judge(source, None if channel is None else replace(profile.hearing, channel=channel))

@@ -1,7 +1,7 @@
 """The tree that turns networks' outputs into one score: scorers at the leaves, fusions above them."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import torch
@@ -9,10 +9,11 @@ from torch import Tensor, nn
 
 from asd.errors import unknown
 from asd.nn import Outputs
-from asd.parts import describe, rebuild
+from asd.parts import Description, describe, rebuild
 from asd.scorers import Scorer
+from asd.scorers.base import resize_buffers
 
-Heard = Mapping[str, Outputs]
+NetworkOutputs = Mapping[str, Outputs]
 """Each network's outputs, by the network's name."""
 
 Method = Literal["mean", "soft_max"]
@@ -23,19 +24,17 @@ class Node(nn.Module):
 
     mean: Tensor
     spread: Tensor
+    is_probability: bool
 
     def __init__(self, name: str) -> None:
         super().__init__()
         self.name = name
         self.register_buffer("mean", torch.zeros(1))
         self.register_buffer("spread", torch.ones(1))
+        self.register_load_state_dict_pre_hook(resize_buffers)
 
     def leaves(self) -> Iterator["Leaf"]:
         return (node for node in self.modules() if isinstance(node, Leaf))
-
-    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any, **kwargs: Any) -> None:
-        self.mean, self.spread = (torch.empty_like(state_dict[prefix + name]) for name in ("mean", "spread"))
-        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
 
 class Leaf(Node):
@@ -44,14 +43,15 @@ class Leaf(Node):
     def __init__(self, name: str, network: str, scorer: Scorer, own_classes: Sequence[int] = ()) -> None:
         super().__init__(name)
         self.network, self.scorer, self.own_classes = network, scorer, list(own_classes)
+        self.is_probability = scorer.is_probability
 
-    def forward(self, heard: Heard) -> Tensor:
-        scores = self.scorer(heard[self.network])
+    def forward(self, outputs: NetworkOutputs) -> Tensor:
+        scores = self.scorer(outputs[self.network])
         return scores[:, None] if scores.ndim == 1 else scores
 
 
 class Fusion(Node):
-    """A weighted mean of its members, or a soft maximum, which lets the one that hears a fault decide."""
+    """A weighted mean of its members, or their log-sum-exp, so that one high member is enough."""
 
     def __init__(
         self,
@@ -60,18 +60,36 @@ class Fusion(Node):
         weights: Sequence[float] | None = None,
         method: Method = "mean",
         standardise: bool = False,
+        log_odds: Sequence[bool] | None = None,
     ) -> None:
         super().__init__(name)
         if method not in ("mean", "soft_max"):
             raise unknown("fusion method", method, ("mean", "soft_max"))
         self.members: Sequence[Node] = nn.ModuleList(members)  # type: ignore[assignment]
         self.weights, self.method, self.standardise = list(weights or [1.0] * len(members)), method, standardise
+        self.log_odds = list(log_odds or [standardise and member.is_probability for member in members])
+        self.is_probability = method == "mean" and not standardise and all(m.is_probability for m in members)
 
-    def forward(self, heard: Heard) -> Tensor:
-        return self.combine(self.member_scores(heard))
+    def forward(self, outputs: NetworkOutputs) -> Tensor:
+        return self.combine(self.member_scores(outputs))
 
-    def member_scores(self, heard: Heard) -> list[Tensor]:
-        return [(member(heard) - member.mean) / member.spread for member in self.members]
+    def member_scores(self, outputs: NetworkOutputs) -> list[Tensor]:
+        scores = [self.unsaturated(index, member(outputs)) for index, member in enumerate(self.members)]
+        return [(score - member.mean) / member.spread for score, member in zip(scores, self.members, strict=True)]
+
+    def unsaturated(self, index: int, scores: Tensor) -> Tensor:
+        """Turn a member's probabilities into log-odds, since normal clips' probabilities have almost no spread.
+
+        Args:
+            index: The member's place.
+            scores: Its scores.
+
+        Returns:
+            The log-odds if `log_odds` says so for this member, and otherwise the scores as they are.
+        """
+        if not self.log_odds[index]:
+            return scores
+        return (scores + 1e-30).log() - (1.001 - scores).log()  # float32 cannot resolve probabilities nearer to 1
 
     def terms(self, scores: Sequence[Tensor]) -> Tensor:
         """What each member adds, (batch, members): to the mean, or under the soft maximum."""
@@ -83,6 +101,51 @@ class Fusion(Node):
     def combine(self, scores: Sequence[Tensor]) -> Tensor:
         terms = self.terms(scores)
         return (terms.sum(1) if self.method == "mean" else _log_sum_exp(terms))[:, None]
+
+
+def joined(name: str, nodes: Sequence[Node], weights: Sequence[float] | None = None, **settings: Any) -> Node:
+    """Fuse nodes, unless there is only one.
+
+    Args:
+        name: The result's name.
+        nodes: At least one node.
+        weights: One for each node. By default they are equal.
+        **settings: The `method` and `standardise` of a `Fusion`.
+
+    Returns:
+        The fusion, or the only node under the new name.
+    """
+    if len(nodes) > 1:
+        return Fusion(name, nodes, weights, **settings)
+    nodes[0].name = name
+    return nodes[0]
+
+
+def snapshot_mean(name: str, networks: Iterable[str], scorer: Description, own_classes: Sequence[int]) -> Node:
+    """Average one kind of scorer over the snapshots of a fit.
+
+    Args:
+        name: The result's name.
+        networks: The snapshots' names.
+        scorer: The scorer, of which each snapshot gets its own.
+        own_classes: The logits that stand for the section.
+
+    Returns:
+        The node that gives the mean score.
+    """
+    return joined(name, [Leaf(network, network, rebuild(scorer), own_classes) for network in networks])
+
+
+def rooted(node: Node) -> Fusion:
+    """Make a tree that gives one number per window, even if its only scorer gives one per band.
+
+    Args:
+        node: The top of the tree.
+
+    Returns:
+        The node, or a fusion with it as the only member.
+    """
+    return node if isinstance(node, Fusion) else Fusion(node.name, [node])
 
 
 def _log_sum_exp(scores: Tensor) -> Tensor:
@@ -99,7 +162,12 @@ def describe_tree(node: Node) -> dict[str, Any]:
             "own_classes": node.own_classes,
         }
     assert isinstance(node, Fusion)
-    settings = {"weights": node.weights, "method": node.method, "standardise": node.standardise}
+    settings = {
+        "weights": node.weights,
+        "method": node.method,
+        "standardise": node.standardise,
+        "log_odds": node.log_odds,
+    }
     return {"name": node.name, **settings, "members": [describe_tree(member) for member in node.members]}
 
 
@@ -107,6 +175,12 @@ def rebuild_tree(description: dict[str, Any]) -> Node:
     if "scorer" in description:
         return Leaf(**description | {"scorer": rebuild(description["scorer"])})
     members = [rebuild_tree(member) for member in description["members"]]
+    log_odds = description.get("log_odds", [False] * len(members))  # format 1 standardised probabilities as they are
     return Fusion(
-        description["name"], members, description["weights"], description["method"], description["standardise"]
+        description["name"],
+        members,
+        description["weights"],
+        description["method"],
+        description["standardise"],
+        log_odds,
     )

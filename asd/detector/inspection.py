@@ -7,57 +7,88 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from asd.audio import Source, open_file
-from asd.clips import Clip
+from asd.audio import Input
+from asd.data import Clip
 from asd.detector.detector import Detector
-from asd.detector.fusion import Fusion, Heard
-from asd.detector.profile import Profile
-from asd.errors import AsdError
+from asd.detector.fusion import NetworkOutputs
+from asd.detector.prediction import Prediction, predict
+from asd.detector.section import SectionDetector
+from asd.errors import AsdError, require_all
 from asd.files import replacing
 
 
-def top_fusion(profile: Profile) -> Fusion:
-    assert isinstance(profile.tree, Fusion)
-    return profile.tree
-
-
 @torch.no_grad()
-def scores_of(profile: Profile, heard: Heard) -> dict[str, float]:
-    """The score of each member of the last fusion, as that fusion receives it."""
-    fusion = top_fusion(profile)
-    pairs = zip(fusion.members, fusion.member_scores(heard), strict=True)
+def scores_of(section: SectionDetector, outputs: NetworkOutputs) -> dict[str, float]:
+    """Give the score of each member of the last fusion, as that fusion receives it.
+
+    Args:
+        section: The section's detector.
+        outputs: The networks' outputs for one window.
+
+    Returns:
+        The scores by the member's name.
+    """
+    pairs = zip(section.tree.members, section.tree.member_scores(outputs), strict=True)
     return {member.name: float(scores.mean()) for member, scores in pairs}
 
 
 @torch.no_grad()
-def shares_of(profile: Profile, heard: Heard) -> dict[str, float]:
-    """Each member's share in the score: of a soft maximum, or of what pushes a mean upwards."""
-    fusion = top_fusion(profile)
-    terms = fusion.terms(fusion.member_scores(heard))[0]
+def shares_of(section: SectionDetector, outputs: NetworkOutputs) -> dict[str, float]:
+    """Give each member's share in a score: its weight under a soft maximum, or its part of what raises a mean.
+
+    Args:
+        section: The section's detector.
+        outputs: The networks' outputs for one window.
+
+    Returns:
+        The shares by the member's name. They add up to 1.
+    """
+    fusion = section.tree
+    terms = fusion.terms(fusion.member_scores(outputs))[0]
     parts = terms.softmax(0) if fusion.method == "soft_max" or terms.max() <= 0 else terms.clamp(min=0)
     return {member.name: float(part / parts.sum()) for member, part in zip(fusion.members, parts, strict=True)}
 
 
-def member_scores(profile: Profile, source: Source) -> dict[str, float]:
-    return scores_of(profile, profile.worst(source).heard)
+def member_scores(section: SectionDetector, source: Input) -> dict[str, float]:
+    """Score a recording by each member of the last fusion.
+
+    Args:
+        section: What `Detector.profile` gave.
+        source: What `asd.audio.open_file` gave.
+
+    Returns:
+        The scores of the recording's worst window, by the member's name.
+    """
+    return scores_of(section, predict(section, source).outputs)
 
 
 def write_embeddings(
     path: Path, detector: Detector, clips: Sequence[Clip], machine: str | None = None, section: str | None = None
 ) -> None:
-    """One row per clip under `MACHINE/SECTION/`: `path`, `score`, `scores/MEMBER` and `outputs/NETWORK/NAME`."""
+    """Write one row per clip under `MACHINE/SECTION/`: `path`, `score`, `scores/MEMBER` and `outputs/NETWORK/NAME`.
+
+    Args:
+        path: The NumPy archive to write.
+        detector: The detector.
+        clips: The files.
+        machine: The machine of all clips, in place of what their layout says.
+        section: Likewise.
+    """
+    predictions = detector.predict_clips(clips, machine, section)
+    rows = {i: own if isinstance(own, AsdError) else _row(detector, clips[i], own) for i, own in predictions}
     columns = defaultdict(list)
-    for index, profile in detector.visit(clips, machine, section):
-        if isinstance(profile, AsdError):
-            raise profile
-        verdict, heard = profile.worst(open_file(clips[index].path))
-        row: dict[str, object] = {"path": str(clips[index].path), "score": verdict.score}
-        row |= {f"scores/{name}": score for name, score in scores_of(profile, heard).items()}
-        for network, outputs in heard.items():
-            row |= {
-                f"outputs/{network}/{name}": value[0].numpy() for name, value in outputs.items() if "moment" not in name
-            }
+    for row in require_all(rows[index] for index in range(len(clips))):
         for name, value in row.items():
-            columns[f"{profile.unit}/{name}"].append(value)
+            columns[name].append(value)
     with replacing(path) as temporary, temporary.open("wb") as file:
         np.savez(file, allow_pickle=False, **{name: np.array(values) for name, values in columns.items()})
+
+
+def _row(detector: Detector, clip: Clip, prediction: Prediction) -> dict[str, object]:
+    verdict, outputs = prediction
+    section = detector.profile(verdict.machine, verdict.section)
+    row: dict[str, object] = {"path": str(clip.path), "score": verdict.score}
+    row |= {f"scores/{name}": score for name, score in scores_of(section, outputs).items()}
+    for network, own in outputs.items():
+        row |= {f"outputs/{network}/{name}": value[0].numpy() for name, value in own.items() if "moment" not in name}
+    return {f"{section.unit}/{name}": value for name, value in row.items()}

@@ -11,19 +11,22 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import torch
+
 import asd
-from asd.clips import Unit
-from asd.detector.fusion import describe_tree, rebuild_tree
-from asd.detector.networks import StoredNetwork, content_name, read_tensors, serialise
-from asd.detector.profile import Known, Profile
+from asd.audio import AudioSettings, FeatureSettings
+from asd.data import Unit
+from asd.detector.fusion import describe_tree, rebuild_tree, rooted
+from asd.detector.networks import StoredNetwork
 from asd.detector.scale import Scale
+from asd.detector.section import SectionDetector, TrainingRecord
+from asd.detector.tensors import content_name, read_tensors, serialise
 from asd.detector.threshold import Threshold
 from asd.errors import AsdError
 from asd.files import INNER_LOCK, exclusive, file_digest, replacing, share, write_json
-from asd.parts import check_registered
-from asd.recordings import Hearing
+from asd.parts import check_portable, describe
 
-FORMAT = 1
+FORMAT = 2
 INDEX = "detector.json"
 _TENSORS = "tensors"
 _TENSOR_FILE = re.compile(r"[0-9a-f]{32}\.safetensors")
@@ -47,13 +50,13 @@ def check_target(folder: Path) -> None:
     raise AsdError(f"{folder}: it exists and is not a detector, so it is left alone; choose another folder")
 
 
-def save(folder: Path, profiles: Iterable[Profile], recipe: dict[str, Any]) -> None:
+def save(folder: Path, sections: Iterable[SectionDetector], recipe: dict[str, Any]) -> None:
     with exclusive(folder):
         check_target(folder)
         writer = _Writer(folder / _TENSORS)
         earlier = set(writer.folder.glob("*"))
         try:
-            units = [writer.profile(profile) for profile in profiles]
+            units = [writer.section(section) for section in sections]
             header = {"asd_format": FORMAT, "asd_version": asd.__version__, "checksum": _checksum(units)}
             write_json(folder / INDEX, header | {"recipe": recipe, "units": units})
         except OSError:  # on a full disk, give back what was taken
@@ -65,7 +68,7 @@ def save(folder: Path, profiles: Iterable[Profile], recipe: dict[str, Any]) -> N
                 path.unlink()
 
 
-def load(folder: Path) -> tuple[list[Profile], dict[str, Any]]:
+def load(folder: Path, device: torch.device) -> tuple[list[SectionDetector], dict[str, Any]]:
     if not (folder / INDEX).is_file():
         raise AsdError(f"{folder}: not a detector: it has no {INDEX}")
     try:
@@ -75,10 +78,10 @@ def load(folder: Path) -> tuple[list[Profile], dict[str, Any]]:
                 f"{folder}: written in format {index['asd_format']}, and this asd reads {FORMAT}; upgrade asd"
             )
         reader = _Reader(folder.absolute() / _TENSORS)
-        profiles, found = [reader.profile(unit) for unit in index["units"]], _checksum(index["units"])
-        if not profiles or index.get("checksum", found) != found:
+        sections, found = [reader.section(unit, device) for unit in index["units"]], _checksum(index["units"])
+        if not sections or index.get("checksum", found) != found:
             raise AsdError(f"{folder / INDEX}: the detector is damaged: this file has changed since it was saved")
-        return profiles, index["recipe"]
+        return sections, index["recipe"]
     except (ValueError, KeyError, TypeError, AttributeError, RuntimeError) as error:
         raise AsdError(f"{folder / INDEX}: the detector is damaged ({type(error).__name__}: {error})") from None
 
@@ -95,26 +98,27 @@ class _Writer:
         self.names: set[str] = set()
         self._networks: dict[StoredNetwork, dict[str, Any]] = {}
 
-    def profile(self, profile: Profile) -> dict[str, Any]:
-        tree, evidence = describe_tree(profile.tree), profile.evidence
-        rebuild_tree(tree)  # a scorer that could not be loaded again is refused now
+    def section(self, section: SectionDetector) -> dict[str, Any]:
+        tree, collected = describe_tree(section.tree), section.calibration_set
+        for leaf in section.tree.leaves():
+            check_portable(describe(leaf.scorer))
         return {
-            **profile.unit._asdict(),
-            "audio": asdict(profile.hearing),
-            "false_alarm_rate": profile.false_alarm_rate,
-            "scale": asdict(profile.scale),
-            "threshold": asdict(profile.threshold),
-            "in_sample": profile.in_sample,
-            "networks": {name: self._network(network) for name, network in profile.networks.items()},
+            **section.unit._asdict(),
+            "audio": asdict(section.audio),
+            "false_alarm_rate": section.false_alarm_rate,
+            "scale": asdict(section.scale),
+            "threshold": asdict(section.threshold),
+            "in_sample": section.in_sample,
+            "networks": {name: self._network(network) for name, network in section.networks.items()},
             "tree": tree,
-            "state": self._add(serialise(profile.tree.state_dict())),
-            "evidence": self._add(evidence if isinstance(evidence, Path) else serialise(evidence.tensors())),
-            "recordings": [asdict(known) for known in profile.known],
+            "state": self._add(serialise(section.tree.state_dict())),
+            "evidence": self._add(collected if isinstance(collected, Path) else serialise(collected.tensors())),
+            "recordings": [asdict(record) for record in section.records],
         }
 
     def _network(self, network: StoredNetwork) -> dict[str, Any]:
         if network not in self._networks:
-            check_registered(network.description)
+            check_portable(network.description)
             weights = self._add(network.weights or serialise(network.module.state_dict()))
             self._networks[network] = {**network.description, "weights": weights}
         return self._networks[network]
@@ -137,25 +141,26 @@ class _Reader:
         self.folder = folder
         self._networks: dict[str, StoredNetwork] = {}
 
-    def profile(self, stored: dict[str, Any]) -> Profile:
-        tree = rebuild_tree(stored["tree"])
+    def section(self, stored: dict[str, Any], device: torch.device) -> SectionDetector:
+        tree = rooted(rebuild_tree(stored["tree"]))
         tree.load_state_dict(read_tensors(self._path(stored["state"])))
-        profile = Profile(
+        section = SectionDetector(
             Unit(stored["machine"], stored["section"]),
-            Hearing(**stored["audio"]),
+            (FeatureSettings if "bins" in stored["audio"] else AudioSettings)(**stored["audio"]),
             {leaf.network: self._network(stored["networks"][leaf.network]) for leaf in tree.leaves()},
             tree,
-            [Known(**known) for known in stored["recordings"]],
+            [TrainingRecord(**record) for record in stored["recordings"]],
             self._path(stored["evidence"]),
             stored["in_sample"],
             stored["false_alarm_rate"],
+            device,
         )
-        profile.scale, profile.threshold = Scale(**stored["scale"]), Threshold(**stored["threshold"])
-        return profile
+        section.scale, section.threshold = Scale(**stored["scale"]), Threshold(**stored["threshold"])
+        return section
 
     def _network(self, stored: dict[str, Any]) -> StoredNetwork:
         description = {key: stored[key] for key in ("class_path", "init_args")}
-        check_registered(description)
+        check_portable(description)
         network = StoredNetwork(description, self._path(stored["weights"]), verify=True)
         return self._networks.setdefault(json.dumps(stored, sort_keys=True), network)
 

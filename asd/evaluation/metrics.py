@@ -1,7 +1,7 @@
 """Each year's official metrics."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from statistics import fmean, harmonic_mean
 from typing import Any, NamedTuple
 
@@ -34,15 +34,32 @@ class Outcome(NamedTuple):
     year: int | None = None
 
 
-Area = Callable[[Sequence[Outcome], float | None], float]
-"""The area under the ROC curve, up to a false-positive rate if one is given."""
+def roc_curve(outcomes: Sequence[Outcome]) -> tuple[np.ndarray, np.ndarray]:
+    """Trace the ROC curve. Tied scores give one point.
 
+    Args:
+        outcomes: Clips of both classes.
 
-def roc_area(outcomes: Sequence[Outcome], max_fpr: float | None = None) -> float:
-    """As scikit-learn's `roc_auc_score`, but quick enough for a grid search or a bootstrap."""
+    Returns:
+        The false-alarm rate and the recall at each threshold, from the highest down.
+    """
     anomaly = np.array([outcome.anomaly for outcome in outcomes])
     _, ranks = np.unique([-outcome.score for outcome in outcomes], return_inverse=True)
     alarms, recall = (np.r_[0, np.bincount(ranks, kind).cumsum() / kind.sum()] for kind in (~anomaly, anomaly))
+    return alarms, recall
+
+
+def roc_area(outcomes: Sequence[Outcome], max_fpr: float | None = None) -> float:
+    """Compute what scikit-learn's `roc_auc_score` does, quickly enough for a grid search or a bootstrap.
+
+    Args:
+        outcomes: Clips of both classes.
+        max_fpr: Take the standardised area up to this false-alarm rate only.
+
+    Returns:
+        The AUC, or with `max_fpr` the pAUC.
+    """
+    alarms, recall = roc_curve(outcomes)
     if max_fpr is None:
         return float(np.trapezoid(recall, alarms))
     stop = np.searchsorted(alarms, max_fpr, "right")
@@ -51,7 +68,7 @@ def roc_area(outcomes: Sequence[Outcome], max_fpr: float | None = None) -> float
     return float(1 + (area - chance) / (max_fpr - chance)) / 2
 
 
-def evaluate(outcomes: Sequence[Outcome], year: int | None = None, area: Area = roc_area) -> dict[str, Any]:
+def evaluate(outcomes: Sequence[Outcome], year: int | None = None) -> dict[str, Any]:
     """Figures per section, per machine and in total, as fractions.
 
     Without `year`, the layout decides the rules: data with no domains gets those of 2020.
@@ -62,7 +79,7 @@ def evaluate(outcomes: Sequence[Outcome], year: int | None = None, area: Area = 
     by_section = defaultdict(list)
     for outcome in outcomes:
         by_section[outcome.machine, outcome.section].append(outcome)
-    sections = [row for _, members in sorted(by_section.items()) for row in _section(members, rules, area)]
+    sections = [row for _, members in sorted(by_section.items()) for row in _section(members, rules)]
     machines = {
         machine: _totals([row for row in sections if row["machine"] == machine], rules)
         | decisions([outcome for outcome in outcomes if outcome.machine == machine])
@@ -95,26 +112,26 @@ def _rules(outcomes: Sequence[Outcome]) -> int:
     return 2022 if any(outcome.domain for outcome in outcomes) else 2020
 
 
-def _section(outcomes: list[Outcome], rules: int, area: Area) -> list[dict[str, Any]]:
+def _section(outcomes: list[Outcome], rules: int) -> list[dict[str, Any]]:
     """One row, or under the rules of 2021 one per domain."""
     by_domain = {name: part for name in ("source", "target") if (part := [o for o in outcomes if o.domain == name])}
     if rules == 2021 and by_domain:
-        return [_row(part, area) | {"domain": name} for name, part in by_domain.items()]
-    row = _row(outcomes, area)
+        return [_row(part) | {"domain": name} for name, part in by_domain.items()]
+    row = _row(outcomes)
     for name, part in by_domain.items() if rules == 2022 else ():
         if not all(outcome.anomaly for outcome in part):
-            row[f"auc_{name}"] = area([o for o in outcomes if o.anomaly or o.domain == name], None)
+            row[f"auc_{name}"] = roc_area([o for o in outcomes if o.anomaly or o.domain == name], None)
         row |= {f"{key}_{name}": value for key, value in decisions(part).items()}
     return [row]
 
 
-def _row(outcomes: list[Outcome], area: Area) -> dict[str, Any]:
+def _row(outcomes: list[Outcome]) -> dict[str, Any]:
     machine, section, anomalies = outcomes[0].machine, outcomes[0].section, sum(o.anomaly for o in outcomes)
     if anomalies in (0, len(outcomes)):
         absent = "normal" if anomalies else "anomalous"
         raise AsdError(f"{machine}/{section}: evaluation needs both classes, and there is no {absent} test clip")
     counts = {"machine": machine, "section": section, "normal": len(outcomes) - anomalies, "anomalies": anomalies}
-    return counts | {"auc": area(outcomes, None), "pauc": area(outcomes, MAX_FPR)} | decisions(outcomes)
+    return counts | {"auc": roc_area(outcomes, None), "pauc": roc_area(outcomes, MAX_FPR)} | decisions(outcomes)
 
 
 def _totals(rows: list[dict[str, Any]], rules: int) -> dict[str, float]:

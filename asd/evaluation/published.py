@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import product
 
-from asd.clips import Clip
+from asd.data import Clip
 
 _DEVELOPMENT = ("ToyCar", "ToyTrain", "bearing", "fan", "gearbox", "slider", "valve")
 _EVALUATION_2023 = ("ToyDrone", "ToyNscale", "ToyTank", "Vacuum", "bandsaw", "grinder", "shaker")

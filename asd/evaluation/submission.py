@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from asd.clips import Clip
-from asd.clips.names import parse_name
-from asd.clips.tables import read_text
+from asd.data import Clip
+from asd.data.names import parse_name
+from asd.data.tables import read_text
 from asd.errors import AsdError
 from asd.evaluation.metrics import Outcome
 from asd.files import as_written, check_output, write_csv

@@ -1,6 +1,8 @@
 """Pre-trained audio encoders from `transformers`: the AST family, which includes SSAST, and Whisper."""
 
+import hashlib
 import math
+from functools import cached_property
 from typing import Any, Self
 
 import torch
@@ -53,6 +55,15 @@ class Encoder(Extractor):
             self.frames, self.stride, self.extra_tokens = 2 * settings.max_source_positions, 2, 0
             self.bands = 1
         self._statistics = {"mean": mean, "deviation": deviation}
+        self.register_load_state_dict_post_hook(_forget_digest)
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of the settings and weights. It is made again after other weights are loaded."""
+        digest = hashlib.sha256(repr(sorted(self.stored_arguments().items())).encode())
+        for weight in self.parameters():
+            digest.update(weight.detach().cpu().contiguous().numpy().data)
+        return digest.hexdigest()
 
     def stored_arguments(self) -> dict[str, Any]:
         return {"config": _architecture(self.model.config.to_dict()), **self._statistics}
@@ -74,13 +85,17 @@ class Encoder(Extractor):
         steps = tokens.shape[2]
         tokens = tokens.reshape(batch, -1, self.bands, steps, self.size)
         starts = torch.arange(pieces)[:, None] * self.frames + torch.arange(steps) * self.stride
-        heard = (starts < frames).to(tokens)[None, :, None, :, None]
-        return (tokens * heard).sum((1, 3)) / heard.sum()
+        covered = (starts < frames).to(tokens)[None, :, None, :, None]
+        return (tokens * covered).sum((1, 3)) / covered.sum()
 
     def tokens(self, features: Tensor) -> Tensor:
         """(batch, frames, bins) of the model's own length to (batch, bands, steps, size)."""
         hidden = self.model(features if self.extra_tokens else features.mT).last_hidden_state
         return hidden[:, self.extra_tokens :].unflatten(1, (self.bands, -1))
+
+
+def _forget_digest(encoder: Encoder, _keys: object) -> None:
+    vars(encoder).pop("digest", None)
 
 
 def _architecture(settings: dict[str, Any]) -> dict[str, Any]:

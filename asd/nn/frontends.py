@@ -6,8 +6,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from asd.audio import FRAME_RATE
 from asd.nn.spectra import at_least, decibels, power_frames
 from asd.parts import Part
+
+FEW_FRAMES = 16
+"""In an array of up to this many frames, each value is a feature of its own. A longer array is a series in time."""
 
 
 class FrontEnd(Part):
@@ -29,6 +33,30 @@ class Waveform(FrontEnd):
         return waveform[:, None, None]
 
 
+class Precomputed(FrontEnd):
+    """Precomputed features, standardised by the training clips' mean and deviation.
+
+    Each value of a small array is standardised by itself, and each bin of a longer one. A task puts this in the place
+    of its front end when the clips are arrays.
+
+    Args:
+        bins: The arrays' rows.
+        frames: Their columns.
+    """
+
+    def __init__(self, bins: int, frames: int) -> None:
+        super().__init__()
+        self.sample_rate, self.bins, self.frames = FRAME_RATE, bins, frames
+        self.statistics = nn.BatchNorm1d(
+            bins * frames if frames <= FEW_FRAMES else bins, eps=1e-12, momentum=None, affine=False
+        )
+
+    def forward(self, waveform: Tensor) -> Tensor:
+        """Standardise a batch of shape (batch, bins, frames). See `FrontEnd.forward`."""
+        values = waveform.flatten(1) if self.frames <= FEW_FRAMES else waveform
+        return self.statistics(values).reshape(-1, 1, self.bins, self.frames)
+
+
 class LogSTFT(FrontEnd):
     """The power spectrogram in dB, always in float32.
 
@@ -37,21 +65,39 @@ class LogSTFT(FrontEnd):
         n_fft: Length of the Hann window and of the FFT.
         hop_length: Samples from one frame to the next.
         normalise: Give each clip's features a mean of 0 and a deviation of 1.
+        standardise: Give each bin a mean of 0 and a deviation of 1 over the training clips.
     """
 
     window: Tensor
 
     def __init__(
-        self, sample_rate: int = 16000, n_fft: int = 1024, hop_length: int = 512, normalise: bool = False
+        self,
+        sample_rate: int = 16000,
+        n_fft: int = 1024,
+        hop_length: int = 512,
+        normalise: bool = False,
+        standardise: bool = False,
     ) -> None:
         super().__init__()
         self.sample_rate, self.n_fft, self.hop_length, self.normalise = sample_rate, n_fft, hop_length, normalise
         self.bins = n_fft // 2 + 1
         self.register_buffer("window", torch.hann_window(n_fft), persistent=False)
+        self.statistics = _bin_statistics(self.bins) if standardise else None
 
     def forward(self, waveform: Tensor) -> Tensor:
         with torch.autocast(waveform.device.type, enabled=False):
-            return self.from_power(self.power(waveform))
+            return self.standardised(self.from_power(self.power(waveform)))
+
+    def standardised(self, features: Tensor) -> Tensor:
+        """Apply `standardise`, which in training needs the whole batch.
+
+        Args:
+            features: What `from_power` gave.
+
+        Returns:
+            Features of the same shape.
+        """
+        return self.statistics(features[:, 0])[:, None] if self.statistics else features
 
     def power(self, waveform: Tensor) -> Tensor:
         """Centred frames by linear bins."""
@@ -78,6 +124,7 @@ class LogMel(LogSTFT):
         hop_length: Samples from one frame to the next.
         n_mels: Number of mel bins.
         normalise: Give each clip's features a mean of 0 and a deviation of 1.
+        standardise: Give each bin a mean of 0 and a deviation of 1 over the training clips.
     """
 
     bank: Tensor
@@ -89,6 +136,7 @@ class LogMel(LogSTFT):
         hop_length: int = 512,
         n_mels: int = 128,
         normalise: bool = False,
+        standardise: bool = False,
     ) -> None:
         from torchaudio.functional import melscale_fbanks
 
@@ -97,6 +145,7 @@ class LogMel(LogSTFT):
             bank = melscale_fbanks(self.bins, 0, sample_rate / 2, n_mels, sample_rate, "slaney", "slaney")
         self.register_buffer("bank", bank, persistent=False)
         self.bins = n_mels
+        self.statistics = _bin_statistics(n_mels) if standardise else None
 
     def from_power(self, power: Tensor) -> Tensor:
         return super().from_power(power @ self.bank)
@@ -122,3 +171,7 @@ class STgram(FrontEnd):
     def forward(self, waveform: Tensor) -> Tensor:
         learned = self.branch(at_least(waveform, self.spectrogram.n_fft)[:, None])
         return torch.cat([self.spectrogram(waveform), learned[:, None].float()], 1)
+
+
+def _bin_statistics(bins: int) -> nn.BatchNorm1d:
+    return nn.BatchNorm1d(bins, eps=0.01, momentum=None, affine=False)  # 0.1 dB keeps a constant bin quiet

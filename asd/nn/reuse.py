@@ -5,7 +5,6 @@ They are found by the content of the weights and of the waveform, so nothing tha
 
 import hashlib
 from collections.abc import Hashable
-from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
@@ -13,17 +12,23 @@ from torch import Tensor
 from asd.nn.encoders import Encoder
 
 _MOST = 1 << 15  # about 100 MB of a base model's vectors
-
 _vectors: dict[Hashable, bytes] = {}
-_identities: WeakKeyDictionary[Encoder, tuple[Hashable, bytes]] = WeakKeyDictionary()
 
 
 @torch.no_grad()
 def clip_vectors(encoder: Encoder, waveforms: Tensor) -> Tensor:
-    """(batch, size). On a GPU nothing is kept, since every sample would have to be fetched to be hashed."""
+    """Give each clip's mean token. On a GPU nothing is kept, since every sample would be fetched to be hashed.
+
+    Args:
+        encoder: A frozen encoder.
+        waveforms: A batch at the encoder's rate.
+
+    Returns:
+        Vectors of shape (batch, size).
+    """
     if not waveforms.is_cpu or torch.compiler.is_compiling():
         return encoder.grid(waveforms).mean(1)
-    setting, rows = (_identity(encoder), torch.is_autocast_enabled("cpu")), []
+    setting, rows = (encoder.digest, torch.is_autocast_enabled("cpu")), []
     for waveform in waveforms:
         key = setting, hashlib.sha256(waveform.contiguous().numpy().data).digest()
         _vectors[key] = row = _vectors.pop(key, b"") or encoder.grid(waveform[None]).mean(1).float().numpy().tobytes()
@@ -31,14 +36,3 @@ def clip_vectors(encoder: Encoder, waveforms: Tensor) -> Tensor:
             _vectors.pop(next(iter(_vectors)), None)
         rows.append(row)
     return torch.frombuffer(bytearray().join(rows), dtype=torch.float32).view(len(rows), -1)
-
-
-def _identity(encoder: Encoder) -> bytes:
-    """A hash of the settings and weights, made again when torch says that a weight was written to."""
-    version = tuple((weight.data_ptr(), weight._version) for weight in encoder.parameters())
-    if _identities.get(encoder, (None,))[0] != version:
-        digest = hashlib.sha256(repr(sorted(encoder.stored_arguments().items())).encode())
-        for weight in encoder.parameters():
-            digest.update(weight.detach().contiguous().numpy().data)
-        _identities[encoder] = version, digest.digest()
-    return _identities[encoder][1]

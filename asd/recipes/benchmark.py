@@ -4,15 +4,15 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from asd.clips import Clip
-from asd.detector.assessment import honest_verdicts, outcomes
+from asd.data import Clip
+from asd.detector.assessment import held_out_verdicts, outcomes
 from asd.evaluation import Outcome, evaluate
 from asd.recipes.execution import Execution
 from asd.recipes.recipe import Recipe
@@ -80,8 +80,9 @@ def benchmark(
             log.info("Benchmarking %s, seed %d", name, seed)
             folds = []
             for training, tested in splits:
-                detector = carry_out(make_plan(training, recipe, work, seed, channel), execution=execution)
-                verdicts = honest_verdicts(detector, tested)
+                plan = replace(make_plan(training, recipe, work, seed, channel), test_clips=tested.copy)
+                detector = carry_out(plan, execution=execution)
+                verdicts = held_out_verdicts(detector, tested)
                 folds.append(dict(zip((clip.path for clip, _ in verdicts), outcomes(detector, verdicts), strict=True)))
             runs.append(folds)
         results.append(Result(name, runs, (time.perf_counter() - start) / (seeds * len(splits))))

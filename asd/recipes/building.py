@@ -1,22 +1,27 @@
 """From one `asd fit` checkpoint and normal clips to a detector."""
 
+import logging
 import tempfile
-from functools import partial
 from pathlib import Path
 
 from asd.clips import Data, read_training_clips
+from asd.data import cut_windows
+from asd.data.splits import held_out_of
 from asd.detector import Detector, store
-from asd.detector.profile import Profile
+from asd.detector.device import Device, choose_device
+from asd.detector.fitting import fit_section
+from asd.detector.fusion import rooted, snapshot_mean
 from asd.detector.threshold import check_rate
-from asd.errors import AsdError
-from asd.parts import check_registered, rebuild
-from asd.recipes.assembly import rooted, snapshot_mean
+from asd.nn import Network
+from asd.parts import check_portable, describe
 from asd.recipes.objects import instantiate
-from asd.recipes.settings import Settings
-from asd.recordings import cut_windows
 from asd.scorers import Scorer
+from asd.settings import Settings
 from asd.training.checkpoints import read_checkpoint
-from asd.training.examples import own_classes
+from asd.training.labels import own_classes
+from asd.training.scorer_checks import check_scorer
+
+log = logging.getLogger(__name__)
 
 
 def build(
@@ -26,24 +31,42 @@ def build(
     scorer: Settings | None = None,
     machine: str | None = None,
     false_alarm_rate: float = 0.05,
+    device: Device = "auto",
 ) -> Detector:
-    """The threshold comes from those of the clips that the network was not trained on."""
+    """Fit a scorer on a checkpoint's network, and set the threshold on the clips that it was not trained on.
+
+    Args:
+        checkpoint: What `asd fit` wrote.
+        data: Folders or manifests with the normal clips.
+        out: The detector's folder.
+        scorer: A scorer's `class_path` and `init_args`, in place of the fit's.
+        machine: Use this machine only.
+        false_alarm_rate: The share of normal recordings that may be flagged.
+        device: Where the network runs.
+
+    Returns:
+        The detector, as it loads from `out`.
+    """
     check_rate(false_alarm_rate)
     store.check_target(out)
+    device = choose_device(device)
     with tempfile.TemporaryDirectory() as scratch:
         trained = read_checkpoint(checkpoint, Path(scratch))
-        check_registered(trained.networks[0].description)
-        make_scorer = partial(instantiate, Scorer, scorer, "--scorer") if scorer else partial(rebuild, trained.scorer)
+        described = describe(instantiate(Scorer, scorer, "--scorer")) if scorer else trained.scorer
+        for part in trained.networks[0].description, described:
+            check_portable(part)
+        if trained.trained_on is None:
+            log.warning("%s does not say which clips it was trained on, so none counts as held out.", checkpoint)
         clips = read_training_clips(data, machine)
         clips = [clip for clip in clips if trained.scope.covers(clip.unit)] or clips
-        channel = trained.audio["channel"]
         networks = {f"network {number}": network for number, network in enumerate(trained.networks)}
-        profiles = []
-        for unit, windows in cut_windows(clips, channel, trained.audio["window"]).items():
-            tree = rooted(snapshot_mean("network", networks, make_scorer, own_classes(trained.classes, unit)))
-            try:
-                profiles.append(Profile.learn(tree, networks, windows, trained.unheard(windows), false_alarm_rate))
-            except AsdError as error:
-                raise AsdError(f"{unit}: {error}") from None
-        Detector(profiles, {"name": checkpoint.name}).save(out)
-    return Detector.load(out)
+        network, sections = trained.networks[0].module, []
+        assert isinstance(network, Network)
+        for unit, windows in cut_windows(clips, trained.channel, trained.window).items():
+            network.check_input(windows[0].audio, str(windows[0].clip.path))
+            check_scorer(described, network.output_names, network.classes, unit)
+            tree = rooted(snapshot_mean("network", networks, described, own_classes(network.classes, unit)))
+            held_out = [] if trained.trained_on is None else held_out_of(windows, trained.trained_on)
+            sections.append(fit_section(tree, networks, windows, held_out, device, false_alarm_rate))
+        Detector(sections, {"name": checkpoint.name}).save(out)
+    return Detector.load(out, device)

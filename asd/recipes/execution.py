@@ -4,23 +4,35 @@ import contextlib
 import logging
 import os
 import queue
+import shutil
 import subprocess
 import sys
 import traceback
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 import torch
 
+from asd.detector.device import Device, choose_device
 from asd.errors import AsdError, missing_extra
-from asd.recipes import settings
 
 log = logging.getLogger(__name__)
 
 CONFIG, CHECKPOINT, DONE, LOG = "config.yaml", "checkpoints/last.ckpt", "done", "log.txt"
+
+
+@dataclass(frozen=True)
+class Job:
+    """A fit that is ready to run: its folder holds its config and its list of clips."""
+
+    folder: Path
+    devices: int = 1
+    """Per node."""
+    nodes: int = 1
 
 
 @dataclass(frozen=True)
@@ -32,27 +44,57 @@ class Execution:
         cluster: Submit the fits through submitit's executor of this name.
         cluster_settings: submitit's parameters, such as `slurm_partition` and `timeout_min`.
         track: `tensorboard`, `wandb` (offline) or `wandb-online`.
+        device: Where local fits and the detector's networks run. By default they use the GPUs if there are any.
+        refit: Run every fit from the start, even if it is found finished.
     """
 
     jobs: int | None = None
     cluster: Literal["slurm", "local"] | None = None
     cluster_settings: Mapping[str, Any] = field(default_factory=dict)
     track: Sequence[str] = ()
+    device: Device = "auto"
+    refit: bool = False
+    _discarded: set[Path] = field(default_factory=set, init=False, repr=False, compare=False)
 
-    def run(self, folders: Sequence[Path]) -> list[str]:
-        """Run every fit, even if some fail. Returns what went wrong."""
-        if not folders:
-            return []
-        if self.cluster:
-            self._on_cluster(folders)
-        else:
-            self._locally(folders)
-        return [_failure(folder) for folder in folders if not (folder / DONE).exists()]
+    @cached_property
+    def local_device(self) -> torch.device:
+        """The device that was asked for, or the CPU if it cannot be used."""
+        return choose_device(self.device)
 
-    def _locally(self, folders: Sequence[Path]) -> None:
-        devices = max(_placement(folder)[0] for folder in folders)
+    @property
+    def accelerator(self) -> str | None:
+        """The Trainer's accelerator, or None to leave it to each fit."""
+        return None if self.cluster or self.device == "auto" else self.local_device.type
+
+    def discard(self, folder: Path) -> None:
+        """Delete a fit for `refit`. A fit that several recipes share is deleted once.
+
+        Args:
+            folder: The fit's folder.
+        """
+        if folder.exists() and folder not in self._discarded:
+            shutil.rmtree(folder)
+        self._discarded.add(folder)
+
+    def run(self, jobs: Sequence[Job]) -> list[AsdError]:
+        """Run every fit, even if some fail.
+
+        Args:
+            jobs: The fits.
+
+        Returns:
+            An error for each fit that did not finish.
+        """
+        if jobs:
+            (self._on_cluster if self.cluster else self._locally)(jobs)
+        return [_failure(job.folder) for job in jobs if not (job.folder / DONE).exists()]
+
+    def _locally(self, fits: Sequence[Job]) -> None:
+        folders, devices = [fit.folder for fit in fits], max(fit.devices for fit in fits)
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         gpus = (visible.split(",") if visible else [str(n) for n in range(64)])[: torch.cuda.device_count()]
+        chosen = self.local_device.index
+        gpus = [] if self.local_device.type != "cuda" else gpus if chosen is None else [gpus[chosen]]
         jobs = self.jobs or max(len(gpus) // devices, 1)
         slots: queue.SimpleQueue[dict[str, str]] = queue.SimpleQueue()
         for slot in range(jobs):
@@ -61,7 +103,7 @@ class Execution:
         def run(number: int, folder: Path) -> None:
             environment = slots.get()
             log.info("Fit %d of %d: %s", number, len(folders), folder.name)
-            if jobs == devices == 1:
+            if jobs == devices == 1 and not chosen:
                 _run_here(folder)
             else:
                 run_process(folder, environment)
@@ -71,14 +113,14 @@ class Execution:
         with ThreadPoolExecutor(jobs) as pool:
             list((pool.map if jobs > 1 else map)(run, numbers, folders))
 
-    def _on_cluster(self, folders: Sequence[Path]) -> None:
+    def _on_cluster(self, fits: Sequence[Job]) -> None:
         try:
             import submitit
         except ImportError:
             raise missing_extra("--cluster", "cluster") from None
         submitted: list[Any] = []
-        for folder in folders:
-            devices, nodes = _placement(folder)
+        for fit in fits:
+            folder, devices, nodes = fit.folder, fit.devices, fit.nodes
             resources: dict[str, Any] = {"name": "asd", "timeout_min": 24 * 60}
             if self.cluster == "slurm":  # under SLURM, Lightning wants one task per device
                 resources |= {"nodes": nodes, "tasks_per_node": devices, "gpus_per_node": devices, "cpus_per_task": 4}
@@ -130,16 +172,10 @@ def _arguments(folder: Path) -> list[str]:
     return ["fit", "--config", str(folder / CONFIG), *resume]
 
 
-def _placement(folder: Path) -> tuple[int, int]:
-    """Devices per node, and nodes."""
-    trainer = settings.read(folder / CONFIG)["trainer"]
-    return int(trainer["devices"]), int(trainer.get("num_nodes", 1))
-
-
-def _failure(folder: Path) -> str:
+def _failure(folder: Path) -> AsdError:
     lines = (
         (folder / LOG).read_text(encoding="utf-8", errors="replace").strip().splitlines()
         if (folder / LOG).exists()
         else []
     )
-    return f"{folder / LOG}: {lines[-1] if lines else 'the fit was stopped'}"
+    return AsdError(f"{folder / LOG}: {lines[-1] if lines else 'the fit was stopped'}")

@@ -1,145 +1,162 @@
-"""One member's fit for one machine, section or attribute: its config, its folder and its result."""
+"""One fit of a recipe: what it reads, the folder that it writes, and its result."""
 
 import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache, cached_property
-from itertools import chain
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import torch
-import yaml
-from jsonargparse import ArgumentError
-from lightning import Trainer
-from lightning.pytorch.cli import LightningArgumentParser
 
-from asd.clips import Unit
-from asd.clips.manifest import write_manifest
-from asd.detector.networks import StoredNetwork, device
-from asd.errors import AsdError
+from asd.audio import open_input
+from asd.data import Clip, Unit, Window, examine
+from asd.data.manifest import write_manifest
+from asd.detector.device import exact_inference
+from asd.detector.networks import StoredNetwork
+from asd.errors import AsdError, attempt
 from asd.files import write_text
-from asd.nn import Network, Outputs
-from asd.parts import check_registered, describe
-from asd.recipes.execution import CHECKPOINT, CONFIG, DONE
-from asd.recipes.objects import instantiate
-from asd.recipes.settings import Settings, merge, override
-from asd.recordings import Window
-from asd.training import ClipDataModule, Task
+from asd.nn import Encoder, Network, Outputs
+from asd.parts import Description, describe
+from asd.recipes.execution import CHECKPOINT, CONFIG, DONE, Execution, Job
+from asd.recipes.fit_config import FitConfig
+from asd.training import NetworkTask
+from asd.training.augmentation import features_of
+from asd.training.callbacks.diagnostics import NOT_LEARNED
 from asd.training.checkpoints import Trained, read_checkpoint
-from asd.training.tasks.scoring import ScoringTask
+from asd.training.scorer_checks import check_scorer
+from asd.training.tasks.base import seeded
 
 _BYTES_PER_WEIGHT = 4
-_HARMLESS = {"model.scorer": None, "data.num_workers": 0, "data.cache_gb": 0, "trainer.enable_progress_bar": False}
-"""Settings that do not change what is learned, so a fit is reused whatever they are."""
+_REPLAY_BATCH = 8
 
 
-@dataclass(eq=False)
 class Fit:
-    name: str
-    config: Settings
-    """`model`, `data`, `trainer` and `seed_everything`."""
-    units: Mapping[Unit, Sequence[Window]]
-    work: Path
-    pretraining: "Fit | None" = None
+    """A fit, done or not. Making one builds its network, which checks its settings against the data.
 
-    def __post_init__(self) -> None:
-        _check_trainer(json.dumps(self.config["trainer"]), self.name)
-        self.data: ClipDataModule = instantiate(ClipDataModule, self.config["data"], f"{self.name}: data")
-        self.data.seed = self.config["seed_everything"]
-        self.data.prepare(self._task(), self.units)
+    Args:
+        config: Its settings.
+        sections: The normal windows of every machine and section.
+        work: The folder of all fits.
+        pretraining: The fit that writes this one's encoder.
+    """
 
-    def _task(self) -> Task:
-        return instantiate(Task, self.config["model"], f"{self.name}: model")
+    def __init__(
+        self, config: FitConfig, sections: Mapping[Unit, Sequence[Window]], work: Path, pretraining: "Fit | None" = None
+    ) -> None:
+        self.name, self.config, self.pretraining = config.name, config, pretraining
+        self.data = config.datamodule()
+        self.data.use_windows(sections)
+        with torch.random.fork_rng(devices=[]):
+            task = config.task()
+            task.connect(self.data)
+        self.data.serve(
+            replace(task.requirements(), applies_warps=task.requirements().applies_warps and not pretraining)
+        )
+        self.data.reader(self.data.examples, training=True)  # refuses an augmentation that the network cannot apply
 
-    @cached_property
-    def folder(self) -> Path:
-        """Named after all that decides the weights, so a changed setting or clip gives a new fit and nothing else."""
+        network = task.network if isinstance(task, NetworkTask) else None
+        self.network: Description | None = describe(network) if network else None
+        """None for a fit that only pre-trains an encoder."""
+        self.outputs, self.classes = (network.output_names, network.classes) if network else (set(), [])
+        self.weights: int = sum(value.numel() for value in task.state_dict().values())
+        self.weights += pretraining.weights if pretraining else 0
+        trained = sum(parameter.numel() for parameter in task.parameters() if parameter.requires_grad)
+        copies = 1 + min(getattr(task, "last_epochs", 1), config.epochs or 1000)
+        self.bytes = _BYTES_PER_WEIGHT * (copies * self.weights + 2 * trained)  # the optimiser keeps two per weight
+
         examples = self.data.examples
-        heard = [
+        inputs = [
             [window.recording.digest, window.start, window.seconds, label, window.clip.attributes]
             for window, label in zip(examples.windows, examples.labels, strict=True)
         ]
-        identity = [self._with(_HARMLESS), heard, self.pretraining and self.pretraining.folder.name]
+        encoders = [part.digest for part in (network.modules() if network else ()) if _is_loaded_encoder(part)]
+        identity = [config.key, inputs, config.code_digests(), encoders, pretraining and pretraining.folder.name]
         key = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:12]
-        return self.work / f"{re.sub(r'[^A-Za-z0-9_-]+', '_', self.name)[:80]}-{key}"
+        self.folder: Path = work / f"{re.sub(r'[^A-Za-z0-9_-]+', '_', self.name)[:80]}-{key}"
+        """It is named after all that decides the weights: the settings, the clips, the code and any encoder."""
 
     @property
     def done(self) -> bool:
+        """Whether the fit has run to its end."""
         return (self.folder / DONE).exists()
 
-    @cached_property
-    def size(self) -> tuple[int, int]:
-        """The network's weights, and the bytes that the fit leaves on disk. Building it also checks its settings."""
-        task = self._task()
-        frozen = self.pretraining.size[0] if self.pretraining else 0
-        if isinstance(task, ScoringTask) and self.pretraining:
-            task.encoder = None  # not trained yet
-        task.build(self.data.examples)
-        if isinstance(task, ScoringTask):
-            check_registered(describe(task.network))
-            self.data.augmentation.check(task.network.frontend, bool(task.encoder or self.pretraining))
-        weights = sum(value.numel() for value in task.state_dict().values()) + frozen
-        trained = sum(parameter.numel() for parameter in task.parameters() if parameter.requires_grad)
-        copies = 1 + min(getattr(task, "last_epochs", 1), self.config["trainer"].get("max_epochs") or 1000)
-        return weights, _BYTES_PER_WEIGHT * (copies * weights + 2 * trained)  # the optimiser keeps two per weight
+    def check_scorer(self, scorer: Description, unit: Unit) -> None:
+        """Refuse a scorer that this fit's network cannot serve.
 
-    def write(self, tracking: Settings) -> Path:
-        """Leave all that `asd fit --config` needs in the fit's folder."""
-        task = self._task()
-        units = self.units if task.hears_outliers else self.data.units
-        clips = dict.fromkeys(window.clip for windows in units.values() for window in windows)
-        write_manifest(self.folder / "clips.csv", list(clips))
-        last = self.folder / CHECKPOINT
-        checkpoint = {"dirpath": str(last.parent), "filename": last.stem, "enable_version_counter": False}
-        callbacks = [c for c in self.config["trainer"].get("callbacks") or [] if "ModelCheckpoint" not in str(c)]
-        changes = {
-            "data.root": str(self.folder / "clips.csv"),
-            "data.validate": False,
-            "trainer.default_root_dir": str(self.folder),
-            "trainer.enable_model_summary": False,
-            "trainer.callbacks": [*callbacks, {"class_path": "ModelCheckpoint", "init_args": checkpoint}],
-        }
-        if self.pretraining:
-            changes["model.encoder"] = str(self.pretraining.folder / "encoder")
-        if not isinstance(task, ScoringTask):
-            changes["model.out"] = str(self.folder / "encoder")
-        write_text(self.folder / CONFIG, yaml.safe_dump(merge(self._with(changes), tracking), sort_keys=False))
-        return self.folder
+        Args:
+            scorer: The scorer.
+            unit: The section that it is to score.
+        """
+        check_scorer(scorer, self.outputs, self.classes, unit)
 
-    def _with(self, changes: Settings) -> Settings:
-        return override({"members": {"fit": self.config}}, changes)["members"]["fit"]
+    def write(self, execution: Execution, group: str, test_clips: Sequence[Clip]) -> Job:
+        """Leave all that `asd fit --config` needs in the fit's folder.
+
+        Args:
+            execution: Gives the trackers and the device.
+            group: The run's group in Weights & Biases.
+            test_clips: Labelled clips, on which the fit logs its AUC. They change nothing that it learns.
+
+        Returns:
+            The job that runs the fit.
+        """
+        clips = dict.fromkeys(window.clip for windows in self.data.used_sections.values() for window in windows)
+        paths = {clip.path for clip in clips}
+        tested = [
+            replace(clip, split="test") for clip in test_clips if clip.path not in paths and self._can_score(clip)
+        ]
+        write_manifest(self.folder / "clips.csv", [*clips, *tested])
+        config = self.config.with_encoder(self.pretraining.folder / "encoder") if self.pretraining else self.config
+        config = config if self.network else config.writing_encoder(self.folder / "encoder")
+        places = self.folder / "clips.csv", self.folder / CHECKPOINT
+        write_text(self.folder / CONFIG, config.as_yaml(*places, execution.track, group, execution.accelerator))
+        return Job(self.folder, *config.placement)
 
     @cached_property
     def result(self) -> Trained:
+        """The finished fit's networks."""
         return read_checkpoint(self.folder / CHECKPOINT, self.folder)
 
-    @torch.no_grad()
-    def replay(self, unit: Unit, stored: StoredNetwork) -> Iterator[tuple[Window, Outputs]]:
-        """One more epoch's sampled and augmented clips of a unit, as the trained network hears them."""
-        network, windows = stored.module, self.data.examples.windows
+    def failure_to_learn(self) -> str | None:
+        """Look whether the finished fit ended no better than chance.
+
+        Returns:
+            The figures that say so, or None.
+        """
+        return next((path.read_text(encoding="utf-8") for path in self.folder.glob(f"*/*/{NOT_LEARNED}")), None)
+
+    def replay(self, unit: Unit, device: torch.device, stored: StoredNetwork) -> Iterator[tuple[list[Window], Outputs]]:
+        """Run the trained network on one more epoch of sampled and augmented clips.
+
+        Args:
+            unit: Only this section's clips are run.
+            device: Where the network runs.
+            stored: The network, or one of its snapshots.
+
+        Yields:
+            Each batch's windows and outputs.
+        """
+        network, batches = stored.on(device), self.data.training_batches(cropped=False)
         assert isinstance(network, Network)
-        dataset = self.data.training_set(network.sample_rate, whole=True)
-        epoch = self.config["trainer"].get("max_epochs") or 0
-        for index, seed in chain.from_iterable(self.data.batches(network.sample_rate, whole=True).of_epoch(epoch)):
-            if windows[index].clip.unit == unit:
-                waveform = dataset[index, seed]["waveform"][None].to(device())
-                outputs = network.from_features(
-                    self.data.augmentation.features(network.frontend, waveform, [seed]), waveform
-                )
-                yield windows[index], {name: value.cpu() for name, value in outputs.items()}
+        windows, epoch = batches.reader.windows, batches.plan.of_epoch(self.config.epochs or 0)
+        draws = [draw for batch in epoch for draw in batch if windows[draw[0]].clip.unit == unit]
+        for first in range(0, len(draws), _REPLAY_BATCH):
+            batch = batches.reader.read(draws[first : first + _REPLAY_BATCH])
+            waveform, warp = batch["waveform"].to(device), batch["warp"].to(device) if "warp" in batch else None
+            with exact_inference(device), seeded(batch["seed"], device):
+                outputs = network.from_features(features_of(network.frontend, waveform, warp), waveform)
+            yield [windows[index] for index in batch["index"]], {name: value.cpu() for name, value in outputs.items()}
+
+    def _can_score(self, clip: Clip) -> bool:
+        """A bad test clip is reported when it is scored, and must not stop the training."""
+        if not (self.network and (windows := self.data.sections.get(clip.unit))):
+            return False
+        audio, rate = windows[0].audio, self.data.rate
+        first_window = attempt(lambda: next(audio.windows(open_input(examine(clip, audio.channel).clip.path), rate)))
+        return not isinstance(first_window, AsdError)
 
 
-@cache
-def _trainer_parser() -> LightningArgumentParser:
-    parser = LightningArgumentParser(exit_on_error=False)
-    parser.add_class_arguments(Trainer)
-    return parser
-
-
-def _check_trainer(config: str, where: str) -> None:
-    try:
-        _trainer_parser().parse_string(config)
-    except ArgumentError as error:
-        raise AsdError(f"{where}: trainer: {error}") from None
+def _is_loaded_encoder(part: torch.nn.Module) -> bool:
+    return isinstance(part, Encoder) and part.arguments["name"] is not None

@@ -7,7 +7,7 @@ from typing import Any
 from jsonargparse import ArgumentError, ArgumentParser
 
 from asd.errors import AsdError
-from asd.recipes.settings import Settings
+from asd.settings import Settings
 
 
 def instantiate(base: type, config: Settings, where: str) -> Any:

@@ -4,18 +4,21 @@ import logging
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from asd.clips import Clip, Data, read_training_clips
+from asd.clips import Data, read_clips, read_training_clips
+from asd.data import Clip, cut_windows
 from asd.detector import Detector, store
+from asd.detector.device import Device
 from asd.detector.threshold import check_rate
 from asd.files import StrPath, exclusive
-from asd.recipes.assembly import assemble, check_parts
+from asd.recipes.assembly import assemble
 from asd.recipes.execution import Execution
 from asd.recipes.plan import Plan
 from asd.recipes.recipe import Recipe
-from asd.recordings import cut_windows
+from asd.recipes.resolution import resolve
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +35,7 @@ def train(
     seed: int = 0,
     work: StrPath | None = None,
     execution: Execution | None = None,
+    device: Device = "auto",
 ) -> Detector:
     """Learn the normal sound of every machine and section in `data`.
 
@@ -46,6 +50,10 @@ def train(
         seed: Seeds the fits.
         work: Where fits are kept and found again. By default beside `out`, or a temporary folder without it.
         execution: Where the fits run.
+        device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`, in place of that of `execution`.
+
+    Returns:
+        The detector.
     """
     check_rate(false_alarm_rate)
     recipe = recipe if isinstance(recipe, Recipe) else Recipe.load(recipe, settings)
@@ -56,12 +64,16 @@ def train(
         kept = work or (out and work_beside(out))
         folder = Path(kept) if kept else Path(stack.enter_context(tempfile.TemporaryDirectory())) / "fits"
         plan = make_plan(read_training_clips(data, machine), recipe, folder, seed, channel)
-        detector = carry_out(plan, false_alarm_rate, execution)
+        plan.test_clips = lambda: [clip for clip in read_clips(data, machine) if clip.testable]
+        execution = execution or Execution()
+        detector = carry_out(
+            plan, false_alarm_rate, execution if device == "auto" else replace(execution, device=device)
+        )
         if out is not None:
             detector.save(out)
         if not kept:
-            for profile in detector.profiles.values():
-                for network in profile.networks.values():
+            for section in detector.sections.values():
+                for network in section.networks.values():
                     network.detach()
     return detector
 
@@ -73,16 +85,15 @@ def work_beside(out: StrPath) -> Path:
 
 def make_plan(clips: Sequence[Clip], recipe: Recipe, work: Path, seed: int = 0, channel: int = 0) -> Plan:
     """Check every file and setting, and list the fits."""
-    plan = Plan(recipe, cut_windows(clips, channel, recipe.system().window), work, seed)
-    check_parts(plan)
-    return plan
+    return resolve(recipe, cut_windows(clips, channel, recipe.system().window), work, seed)
 
 
 def carry_out(plan: Plan, false_alarm_rate: float = 0.05, execution: Execution | None = None) -> Detector:
+    execution = execution or Execution()
     with ExitStack() as stack:
         if plan.fits:
             stack.enter_context(exclusive(plan.work))
-            if plan.recipe.quick:
+            if plan.record["quick"]:
                 log.warning("This is a quick trial with shrunken networks; its scores say little about the recipe.")
-        plan.run(execution or Execution())
-        return assemble(plan, false_alarm_rate)
+        plan.run(execution)
+        return assemble(plan, false_alarm_rate, execution.local_device)

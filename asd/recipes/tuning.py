@@ -6,15 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from asd.audio import open_file
-from asd.clips import Clip
-from asd.detector.inspection import member_scores
-from asd.errors import AsdError
+from asd import settings
+from asd.data import Clip
+from asd.detector.inspection import scores_of
+from asd.errors import AsdError, require_all
 from asd.evaluation import Outcome, evaluate
 from asd.progress import track
-from asd.recipes import settings
 from asd.recipes.execution import Execution
-from asd.recipes.recipe import Recipe
+from asd.recipes.recipe import Recipe, override
 from asd.recipes.training import carry_out, make_plan
 
 _FOLDS = 5
@@ -49,14 +48,14 @@ def tune(
     everything = replace(recipe, changes={**recipe.changes, key: dict.fromkeys(names, 1.0)})
     clips, rows = [], []
     for training, tested in splits:
-        detector = carry_out(make_plan(training, everything, work, seed, channel), execution=execution)
-        for index, profile in detector.visit(tested):
-            if isinstance(profile, AsdError):
-                raise profile
-            scores = member_scores(profile, open_file(tested[index].path))
-            clips.append(tested[index])
-            rows.append([scores[name] for name in names])
-
+        plan = replace(make_plan(training, everything, work, seed, channel), test_clips=tested.copy)
+        detector = carry_out(plan, execution=execution)
+        results = {
+            index: own if isinstance(own, AsdError) else scores_of(detector.profile(clip=tested[index]), own.outputs)
+            for index, own in detector.predict_clips(tested)
+        }
+        clips += tested
+        rows += [[scores[name] for name in names] for scores in require_all(results[i] for i in range(len(tested)))]
     table, grid = np.array(rows), np.array(list(convex_grid(len(names), steps))) / steps
     tuned, crossed, weights = np.zeros(len(clips)), np.zeros(len(clips)), {}
     fold = _folds(clips)
@@ -100,7 +99,7 @@ def _folds(clips: Sequence[Clip]) -> np.ndarray:
 def _with_weights(recipe: Recipe, key: str, weights: dict[str, dict[str, float]]) -> settings.Settings:
     """A recipe that stands alone, with the trial's and the user's changes built in."""
     built_in = {**(recipe.content.get("quick", {}) if recipe.quick else {}), **recipe.changes}
-    content = settings.override(recipe.content, built_in, strict=False)
+    content = override(recipe.content, built_in, strict=False)
     machines = {str(name).lower(): own for name, own in content.get("machines", {}).items()}
     for machine in {*machines, *map(str.lower, weights)}:
         kept = {name: value for name, value in machines.get(machine, {}).items() if name not in built_in}

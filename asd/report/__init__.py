@@ -1,1 +1,1 @@
-"""Pictures and pages that show what a detector heard."""
+"""Pictures and pages that show how a detector scored, and why."""

@@ -9,10 +9,11 @@ from scipy import ndimage
 from asd.audio import Source, cut
 from asd.detector import Verdict
 from asd.detector.inspection import shares_of
-from asd.detector.portraits import HOP_SECONDS, level_of, unpack
-from asd.detector.profile import Profile
+from asd.detector.prediction import predict
+from asd.detector.section import SectionDetector
+from asd.detector.spectrograms import HOP_SECONDS, level_of, unpack
 
-_COMPARED = 8  # nearest normal portraits
+_COMPARED = 8  # nearest normal spectrograms
 _LOUDER_DB, _STEADY_DB = 3.0, 1.5
 _MOST_REGIONS = 6
 
@@ -42,11 +43,11 @@ class Explanation:
     shares: dict[str, float]
 
 
-def explain(profile: Profile, source: Source) -> Explanation:
-    (verdict, heard), painter, portraits = profile.worst(source), profile.painter, profile.portraits
-    span = round(verdict.start * painter.rate), round((verdict.end - verdict.start) * painter.rate)
-    (samples,) = cut(profile.hearing.blocks(source, painter.rate), [span])
-    levels, normals = painter.levels(samples).numpy(), [unpack(picture) for picture in portraits.outputs["picture"]]
+def explain(section: SectionDetector, source: Source) -> Explanation:
+    (verdict, outputs), maker, stored = predict(section, source), section.spectrogram, section.reference_spectrograms
+    span = round(verdict.start * maker.rate), round((verdict.end - verdict.start) * maker.rate)
+    (samples,) = cut(section.audio_settings.blocks(source, maker.rate), [span])
+    levels, normals = maker.levels(samples).numpy(), [unpack(picture) for picture in stored.outputs["picture"]]
     differences = _spectrum(levels) - np.array([_spectrum(normal) for normal in normals])
     gains = np.median(differences, axis=1)
     order = np.argsort(np.abs(differences - gains[:, None]).mean(1))[:_COMPARED]
@@ -56,7 +57,7 @@ def explain(profile: Profile, source: Source) -> Explanation:
     boxes += [box for box in _steady_bands(levels, nearest) if not any(_overlap(box[0], other[0]) for other in boxes)]
     boxes += _pause(levels, nearest)
     boxes.sort(key=lambda box: -abs(box[2]) * np.sqrt((box[0].stop - box[0].start) * (box[1].stop - box[1].start)))
-    edges = np.interp(np.arange(len(levels) + 1) - 0.5, np.arange(len(levels)), painter.frequencies)
+    edges = np.interp(np.arange(len(levels) + 1) - 0.5, np.arange(len(levels)), maker.frequencies)
     regions = [
         Region(
             verdict.start + frames.start * HOP_SECONDS,
@@ -67,10 +68,10 @@ def explain(profile: Profile, source: Source) -> Explanation:
         )
         for bins, frames, change in boxes[:_MOST_REGIONS]
     ]
-    name = next(known.name for known in profile.known if int(portraits.groups[order[0]]) in known.groups)
-    level_change = level_of(samples) - float(portraits.outputs["level"][order[0]])
-    shares = shares_of(profile, heard)
-    return Explanation(verdict, levels, nearest[0], name, painter.frequencies, level_change, regions, shares)
+    name = next(record.name for record in section.records if int(stored.groups[order[0]]) in record.groups)
+    level_change = level_of(samples) - float(stored.outputs["level"][order[0]])
+    shares = shares_of(section, outputs)
+    return Explanation(verdict, levels, nearest[0], name, maker.frequencies, level_change, regions, shares)
 
 
 Box = tuple[slice, slice, float]

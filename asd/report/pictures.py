@@ -10,7 +10,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from asd.detector.portraits import HOP_SECONDS
+from asd.detector.spectrograms import HOP_SECONDS
 from asd.evaluation.plots import COLOURS, new_axes
 from asd.files import legible
 from asd.report.explanation import Explanation

@@ -14,10 +14,11 @@ import soundfile
 from matplotlib.figure import Figure
 
 from asd.audio import cut, open_file
-from asd.clips import Clip
+from asd.data import Clip
 from asd.detector import Detector, Verdict
-from asd.detector.assessment import comparable_score, honest_verdicts, outcomes
-from asd.detector.profile import SILENT_SCORE, Profile
+from asd.detector.assessment import Scored, comparable_score, held_out_results, outcomes
+from asd.detector.prediction import predict
+from asd.detector.section import SILENT_SCORE, SectionDetector
 from asd.errors import AsdError
 from asd.evaluation import evaluate, plots
 from asd.evaluation.metrics import FIGURES
@@ -29,20 +30,21 @@ from asd.report.pages import render
 _MOST_MAPPED = 400
 _TIME = re.compile(r"(?<!\d)((?:19|20)\d\d)-?(\d\d)-?(\d\d)(?:[T_ -]?(\d\d)[:.-]?(\d\d)(?:[:.-]?(\d\d))?)?(?!\d)")
 
-Judged = Sequence[tuple[Clip, Verdict]]
-
 
 def report(
     detector: Detector, clips: Sequence[Clip], machine: str | None = None, section: str | None = None, top: int = 8
 ) -> tuple[str, list[str]]:
     """The page, and the files that could not be judged. Training clips are shown with their held-out scores."""
-    problems: list[str] = []
     clips = [clip for clip in clips if clip.split in (None, "test")] or clips
-    judged = honest_verdicts(detector, clips, machine, section, problems.extend)
-    if not judged:
+    for own in detector.select(machine, section):
+        own.preload()  # refuses a detector of features
+    results = held_out_results(detector, clips, machine, section)
+    scored = [result for result in results if not isinstance(result, AsdError)]
+    problems = [str(result) for result in results if isinstance(result, AsdError)]
+    if not scored:
         raise AsdError("\n  ".join(["there is no recording to report on", *problems]))
     by_unit = defaultdict(list)
-    for clip, verdict in judged:
+    for clip, verdict in scored:
         by_unit[verdict.machine, verdict.section].append((clip, verdict))
     measurable = [pair for own in by_unit.values() if _has_both_classes(own) for pair in own]
 
@@ -52,15 +54,15 @@ def report(
     page = render(
         "report.html",
         recipe=detector.recipe,
-        count=len(judged),
-        flagged=sum(verdict.anomalous for _, verdict in judged),
-        left_out=len(clips) - len(judged) - len(problems),
+        count=len(scored),
+        flagged=sum(verdict.anomalous for _, verdict in scored),
+        left_out=len(clips) - len(scored) - len(problems),
         figures=evaluate(outcomes(detector, measurable)) if measurable else None,
         names=FIGURES,
         units=[
             _unit(detector, detector.profile(*unit), own) for unit, own in track(sorted(by_unit.items()), "Drawing")
         ],
-        suspicious=[_suspicious(detector, *pair) for pair in sorted(judged, key=excess, reverse=True)[:top]],
+        suspicious=[_suspicious(detector, *pair) for pair in sorted(scored, key=excess, reverse=True)[:top]],
         problems=problems,
     )
     return page, problems
@@ -68,49 +70,49 @@ def report(
 
 def recording_time(clip: Clip) -> datetime:
     """From a manifest's `time` column or a date in the name, or else when the file was last written."""
-    if match := _TIME.search(clip.attributes.get("time", clip.path.name)):
+    if match := _TIME.search(clip.time or clip.path.name):
         with contextlib.suppress(ValueError):
             return datetime(*(int(part or 0) for part in match.groups()))  # type: ignore[arg-type]
     return datetime.fromtimestamp(clip.path.stat().st_mtime)
 
 
-def _has_both_classes(judged: Judged) -> bool:
-    return {"normal", "anomaly"} <= {clip.label for clip, _ in judged}
+def _has_both_classes(scored: Sequence[Scored]) -> bool:
+    return {"normal", "anomaly"} <= {clip.label for clip, _ in scored}
 
 
-def _unit(detector: Detector, profile: Profile, judged: Judged) -> dict[str, Any]:
-    threshold, kinds = profile.threshold_for(), [clip.label or "unlabelled" for clip, _ in judged]
-    ceiling = profile.scale.centre + 1.2 * profile.scale.reach  # where a dropout's score is drawn
-    scores = [min(comparable_score(detector, verdict), ceiling) for _, verdict in judged]
-    labelled = _has_both_classes(judged)
-    trained = [] if "normal" in kinds else [score for known in profile.known for score in known.scores]
+def _unit(detector: Detector, section: SectionDetector, scored: Sequence[Scored]) -> dict[str, Any]:
+    threshold, kinds = section.threshold_for(), [clip.label or "unlabelled" for clip, _ in scored]
+    ceiling = section.scale.centre + 1.2 * section.scale.reach  # where a dropout's score is drawn
+    scores = [min(comparable_score(detector, verdict), ceiling) for _, verdict in scored]
+    labelled = _has_both_classes(scored)
+    trained = [] if "normal" in kinds else [score for record in section.records for score in record.scores]
     figures = {"Scores": plots.score_histogram(scores + trained, kinds + ["training"] * len(trained), threshold)}
     if labelled:
-        figures["ROC curves"] = plots.roc_curves(outcomes(detector, judged))
+        figures["ROC curves"] = plots.roc_curves(outcomes(detector, scored))
     else:
-        figures["Trend"] = pictures.trend([recording_time(clip) for clip, _ in judged], scores, kinds, threshold)
-    if len(judged) > 2:
-        step = -(-len(judged) // _MOST_MAPPED)
-        vectors = [_vector(profile, clip) for clip, _ in judged[::step]]
+        figures["Trend"] = pictures.trend([recording_time(clip) for clip, _ in scored], scores, kinds, threshold)
+    if len(scored) > 2:
+        step = -(-len(scored) // _MOST_MAPPED)
+        vectors = [_vector(section, clip) for clip, _ in scored[::step]]
         figures["Embedding map"] = plots.embedding_map(np.stack(vectors), kinds[::step])
-    flagged = sum(verdict.anomalous for _, verdict in judged)
+    flagged = sum(verdict.anomalous for _, verdict in scored)
     images = {name: _image(figure) for name, figure in figures.items()}
-    return {"name": str(profile.unit), "count": len(judged), "flagged": flagged, "images": images}
+    return {"name": str(section.unit), "count": len(scored), "flagged": flagged, "images": images}
 
 
-def _vector(profile: Profile, clip: Clip) -> np.ndarray:
+def _vector(section: SectionDetector, clip: Clip) -> np.ndarray:
     """The first network's embedding, or else all its views, each with the same weight per value."""
-    outputs = next(iter(profile.worst(open_file(clip.path)).heard.values()))
+    outputs = next(iter(predict(section, open_file(clip.path)).outputs.values()))
     parts = [outputs["embedding"]] if "embedding" in outputs else list(outputs.values())
     return np.concatenate([part.flatten().numpy() / np.sqrt(part.numel()) for part in parts])
 
 
 def _suspicious(detector: Detector, clip: Clip, verdict: Verdict) -> dict[str, Any]:
-    profile, source = detector.profile(verdict.machine, verdict.section), open_file(clip.path)
-    explanation = explain(profile, source)
+    section, source = detector.profile(verdict.machine, verdict.section), open_file(clip.path)
+    explanation = explain(section, source)
     rate, window = min(source.rate, 48_000), explanation.verdict
     span = round(window.start * rate), round((window.end - window.start) * rate)
-    (samples,) = cut(source.blocks(profile.hearing.channel, rate), [span])
+    (samples,) = cut(source.blocks(section.audio.channel, rate), [span])
     sound = io.BytesIO()
     soundfile.write(sound, 0.7 * samples / max(np.abs(samples).max(), 1e-3), rate, "PCM_16", format="WAV")
     is_new = window.score == verdict.score  # a training clip would only be shown beside itself

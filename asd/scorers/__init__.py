@@ -1,8 +1,8 @@
 """Embeddings, logits or residuals to anomaly scores."""
 
-from asd.scorers.base import Normal, Scorer
+from asd.scorers.base import References, Scorer
 from asd.scorers.level import Level
-from asd.scorers.logits import MSP, LogOdds, Posterior
+from asd.scorers.logits import MSP, LogOdds, Posterior, WindowLogOdds
 from asd.scorers.neighbours import KNN, Cosine, Neighbours
 from asd.scorers.residuals import Mahalanobis, ReconstructionError
 
@@ -14,8 +14,9 @@ __all__ = [
     "LogOdds",
     "Mahalanobis",
     "Neighbours",
-    "Normal",
     "Posterior",
     "ReconstructionError",
+    "References",
     "Scorer",
+    "WindowLogOdds",
 ]

@@ -1,17 +1,17 @@
 """The contract of a scorer."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from asd.parts import Part
 
 
 @dataclass(frozen=True)
-class Normal:
-    """The normal clips of one machine and section, as a network heard them."""
+class References:
+    """The normal clips of one machine and section, as a network's outputs."""
 
     outputs: dict[str, Tensor]
     """The outputs that the scorer `reads`, one row per window. Empty unless it `needs_clips`."""
@@ -22,14 +22,9 @@ class Normal:
     own_classes: list[int]
     """The logits that stand for this machine and section."""
 
-    def __getitem__(self, rows: Tensor) -> "Normal":
+    def __getitem__(self, rows: Tensor) -> "References":
         outputs = {name: value[rows] for name, value in self.outputs.items()}
-        return Normal(outputs, self.groups[rows], self.domains[rows], self.own_classes)
-
-
-def related(groups: Tensor, others: Tensor) -> Tensor:
-    """Which of `others` (columns) may not vouch for each of `groups` (rows)."""
-    return (groups[:, None] - others).abs() <= 1
+        return References(outputs, self.groups[rows], self.domains[rows], self.own_classes)
 
 
 class Scorer(Part):
@@ -45,7 +40,14 @@ class Scorer(Part):
     standardised: ClassVar[bool] = False
     """Whether the scores are already in standard deviations, so that fusion leaves them as they are."""
 
-    def fit(self, normal: Normal) -> None:
+    is_probability: ClassVar[bool] = False
+    """Whether the scores are probabilities. Those saturate, so a fusion standardises their log-odds instead."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_load_state_dict_pre_hook(resize_buffers)
+
+    def fit(self, normal: References) -> None:
         """Learn from normal clips. It may be called again, and must then forget the earlier ones."""
 
     def forward(self, outputs: dict[str, Tensor]) -> Tensor:
@@ -57,8 +59,16 @@ class Scorer(Part):
         for name in names:
             self.register_buffer(name, torch.empty(0))
 
-    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any, **kwargs: Any) -> None:
-        for name in self._buffers:
-            if prefix + name in state_dict:
-                self._buffers[name] = torch.empty_like(state_dict[prefix + name])
-        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
+def resize_buffers(module: nn.Module, state: dict[str, Tensor], prefix: str, *_: object) -> None:
+    """Give a module's own buffers the shapes of those about to be loaded. It is a pre-hook of `load_state_dict`.
+
+    Args:
+        module: The module whose buffers were filled by fitting.
+        state: The tensors that are being loaded.
+        prefix: The module's place among them.
+        *_: The hook's other arguments.
+    """
+    for name, _buffer in list(module.named_buffers(recurse=False)):
+        if prefix + name in state:
+            setattr(module, name, torch.empty_like(state[prefix + name]))

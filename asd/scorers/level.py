@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from asd.scorers.base import Normal, Scorer
+from asd.scorers.base import References, Scorer
 
 
 class Level(Scorer):
@@ -20,7 +20,7 @@ class Level(Scorer):
         self.tolerance = tolerance
         self.learned("levels")
 
-    def fit(self, normal: Normal) -> None:
+    def fit(self, normal: References) -> None:
         self.levels = normal.outputs["level"][:, 0].clone()
 
     def forward(self, outputs: dict[str, Tensor]) -> Tensor:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from asd.errors import AsdError
-from asd.scorers.base import Normal, Scorer
+from asd.scorers.base import References, Scorer
 
 
 class LogOdds(Scorer):
@@ -18,7 +18,7 @@ class LogOdds(Scorer):
         super().__init__()
         self.learned("own")
 
-    def fit(self, normal: Normal) -> None:
+    def fit(self, normal: References) -> None:
         if not normal.own_classes:
             raise AsdError(f"{type(self).__name__} needs a class for the section, and this network has none for it")
         self.own = torch.tensor(normal.own_classes)
@@ -32,14 +32,30 @@ class LogOdds(Scorer):
 class Posterior(LogOdds):
     """1 - p of the clip's own section: what a binary classifier's scores are averaged as."""
 
+    is_probability = True
+
     def forward(self, outputs: dict[str, Tensor]) -> Tensor:
         return 1 / (1 + (-super().forward(outputs)).exp())
+
+
+class WindowLogOdds(LogOdds):
+    """The mean over a clip's windows of each one's log-odds, as the official MobileNetV2 baseline scores.
+
+    It needs a `Timm` backbone with `frames`, and one class for each section.
+    """
+
+    reads = ("window_log_odds",)
+
+    def forward(self, outputs: dict[str, Tensor]) -> Tensor:
+        """Score a batch. See `Scorer.forward`."""
+        return outputs["window_log_odds"][:, self.own].amin(1)
 
 
 class MSP(Scorer):
     """One minus the largest softmax probability."""
 
     reads = ("logits",)
+    is_probability = True
     needs_clips = False
 
     def forward(self, outputs: dict[str, Tensor]) -> Tensor:

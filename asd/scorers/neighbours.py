@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from asd.errors import AsdError
 from asd.scorers import search
-from asd.scorers.base import Normal, Scorer, related
+from asd.scorers.base import References, Scorer
 
 _WIDEST_WHITENING = 1024
 
@@ -55,7 +55,7 @@ class Neighbours(Scorer):
         self.density, self.whitening, self.floor = density, whitening, floor
         self.learned("centre", "transform", "references", "lengths", "scales")
 
-    def fit(self, normal: Normal) -> None:
+    def fit(self, normal: References) -> None:
         vectors = self._banded(normal.outputs)
         self.centre = vectors.mean(1, keepdim=True)  # distances by matrix product are only exact near the origin
         if self.whitening:
@@ -68,9 +68,9 @@ class Neighbours(Scorer):
             self.scales = (spacing / spacing.mean(1, keepdim=True)) ** -self.density
 
     def forward(self, outputs: dict[str, Tensor]) -> Tensor:
-        return self.apart(outputs)
+        return self.leaving_out(outputs)
 
-    def apart(self, outputs: dict[str, Tensor], groups: tuple[Tensor, Tensor] | None = None) -> Tensor:
+    def leaving_out(self, outputs: dict[str, Tensor], groups: tuple[Tensor, Tensor] | None = None) -> Tensor:
         """Given the `groups` of the clips and of the references, no clip has a related reference as its neighbour."""
         nearest = self._nearest(self._project(self._banded(outputs)), self.k, groups, self.density > 0)
         return (nearest.mean(2) if self.reduce == "mean" else nearest[..., -1]).T
@@ -97,38 +97,22 @@ class Neighbours(Scorer):
         return torch.linalg.solve_triangular(lower, identity, upper=False).mT.float().contiguous()
 
     def _distance(self, squares: Tensor) -> Tensor:
+        """From squared Euclidean distances, which are overwritten, to the metric."""
         if self.metric == "cosine":
-            return squares / 2 + self.floor
-        return (squares / self._unit).sqrt() + self.floor
+            return squares.div_(2).add_(self.floor)
+        return (squares.div_(self.references.shape[2]) if self.metric == "rms" else squares).sqrt_().add_(self.floor)
 
-    @property
-    def _unit(self) -> int:
-        return self.references.shape[2] if self.metric == "rms" else 1
+    def _scaled_distance(self, squares: Tensor, bands: slice) -> Tensor:
+        return self._distance(squares).mul_(self.scales[bands, None])
 
     def _nearest(self, queries: Tensor, k: int, groups: tuple[Tensor, Tensor] | None, scaled: bool) -> Tensor:
         """(bands, clips, k). Matrix products find the neighbours; subtraction measures them without rounding error."""
         bands, count = self.lengths.shape
-        if torch.compiler.is_exporting() or queries.shape[1] * bands * count <= search.BLOCK:
-            rough = (-2 * queries) @ self.references.mT + self.lengths[:, None]
-            if scaled:  # otherwise this is in the order of the distances
-                rough = self._distance((rough + queries.square().sum(2, True)).clamp(min=0)) * self.scales[:, None]
-            if groups:
-                rough = rough.masked_fill(related(*groups), torch.inf)
-            found = rough.topk(min(k, count), largest=False).indices
-        else:
-            found = self._search(queries, min(k, count), groups, scaled)
+        cost = self._scaled_distance if scaled else None
+        found = search.nearest(queries, self.references, self.lengths, min(k, count), cost, groups)
         band = torch.arange(bands, device=found.device)[:, None, None]
         squares = (queries[:, :, None] - self.references[band, found]).square().sum(3)
         return self._distance(squares) * self.scales[band, found]
-
-    def _search(self, queries: Tensor, k: int, groups: tuple[Tensor, Tensor] | None, scaled: bool) -> Tensor:
-        references, scales = self.references, self.scales if scaled else None
-        if self.metric != "cosine":
-            return search.nearest(queries, references, k, scales, self.floor * self._unit**0.5, groups)
-        # This metric is a square, so its floor is one more dimension in which queries and references differ.
-        scales = None if scales is None else scales.sqrt()
-        queries = functional.pad(queries, (0, 1), value=(2 * self.floor) ** 0.5)
-        return search.nearest(queries, functional.pad(references, (0, 1)), k, scales, 0, groups)
 
 
 class Cosine(Neighbours):

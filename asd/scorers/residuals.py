@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from asd.scorers.base import Normal, Scorer
+from asd.scorers.base import References, Scorer
 
 
 class ReconstructionError(Scorer):
@@ -29,7 +29,7 @@ class Mahalanobis(Scorer):
         super().__init__()
         self.learned("whiteners")
 
-    def fit(self, normal: Normal) -> None:
+    def fit(self, normal: References) -> None:
         whiteners = []
         for domain in normal.domains.unique():
             outputs = normal[normal.domains == domain].outputs

@@ -1,71 +1,67 @@
-"""Exact nearest neighbours among many references, as matrix products on blocks that fit a CPU's cache."""
+"""Exact nearest neighbours, as matrix products on blocks that fit a CPU's cache."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-BLOCK = 1 << 21
-"""Distances held at once."""
-
+BLOCK = 1 << 20
+"""How many distances are held at once."""
 _LANES = 32
-_FAR = 1e35
+_FOLD_FROM = 512  # references
 
 
 def nearest(
     queries: Tensor,
     references: Tensor,
+    lengths: Tensor,
     k: int,
-    scales: Tensor | None,
-    floor: float,
-    groups: tuple[Tensor, Tensor] | None,
+    cost: Callable[[Tensor, slice], Tensor] | None = None,
+    groups: tuple[Tensor, Tensor] | None = None,
 ) -> Tensor:
-    """The indices (bands, queries, k) with the least `scales * (Euclidean distance + floor)`.
+    """Find each query's nearest references, in each band by itself.
 
-    Vectors are (bands, count, size). With the `groups` of both, a query's related references are barred.
+    Args:
+        queries: Vectors of shape (bands, queries, size).
+        references: Vectors of shape (bands, references, size).
+        lengths: The references' squared lengths, of shape (bands, references).
+        k: The number of neighbours. It is at most the number of references.
+        cost: Turns a block of squared distances, which it may overwrite, into what is minimised. It also gets the
+            block's bands. By default the distance is minimised.
+        groups: The groups of the queries and of the references. A reference whose group is within 1 of the query's
+            comes from the same stretch of sound, and is excluded.
+
+    Returns:
+        The neighbours' indices, of shape (bands, queries, k), nearest first.
     """
-    bands, count, _ = references.shape
-    padding, rows = -count % _LANES, max(BLOCK // count, 1)
-    barred = list(_related(*groups, rows)) if groups else None
-    found = queries.new_empty(bands, queries.shape[1], k, dtype=torch.long)
-    block = queries.new_empty(min(rows, queries.shape[1]), count + padding)
-    for band in range(bands):
-        scale = None if scales is None else functional.pad(scales[band], (0, padding), value=1)
-        left, right = _factors(queries[band], references[band], padding)
-        right = right if scale is None else right * scale.square()
-        for number, part in enumerate(left.split(rows)):
-            costs = torch.mm(part, right, out=block[: len(part)])
-            if scale is not None and floor:  # otherwise the squares are in the right order
-                costs.abs_().sqrt_().add_(scale, alpha=floor)
-            if barred:
-                costs[barred[number]] = _FAR
-            found[band, number * rows : (number + 1) * rows] = _least(costs, k)
-    return found.clamp_(max=count - 1)
-
-
-def _factors(queries: Tensor, references: Tensor, padding: int) -> tuple[Tensor, Tensor]:
-    """Two matrices whose product is the squared distances, with `padding` more references that are far from all."""
-    left = torch.cat([queries, queries.square().sum(1, True), torch.ones_like(queries[:, :1])], 1)
-    right = torch.cat([-2 * references, torch.ones_like(references[:, :1]), references.square().sum(1, True)], 1)
-    right = functional.pad(right.T, (0, padding))
-    right[-1, len(references) :] = _FAR
-    return left, right
+    bands, count = lengths.shape
+    rows = min(max(BLOCK // count, 1), queries.shape[1])
+    step = max(BLOCK // (rows * count), 1)
+    found = []
+    for first in range(0, queries.shape[1], rows):
+        excluded = groups and torch.nonzero((groups[0][first : first + rows, None] - groups[1]).abs() <= 1).T
+        of_bands = []
+        for band in range(0, bands, step):
+            own = slice(band, band + step)
+            block = queries[own, first : first + rows]
+            costs = torch.baddbmm(lengths[own, None], block, references[own].mT, alpha=-2)
+            if cost:  # otherwise the query's own length does not change the order
+                costs = cost(costs.add_(block.square().sum(2, True)).abs_(), own)
+            if excluded is not None:
+                costs[:, excluded[0], excluded[1]] = torch.inf
+            of_bands.append(_least(costs, k))
+        found.append(torch.cat(of_bands))
+    return torch.cat(found, 1)
 
 
 def _least(costs: Tensor, k: int) -> Tensor:
     """`topk` is slow on long rows. The k least values lie in the k columns of a folded row whose minima are least."""
-    width = costs.shape[1] // _LANES
-    columns = costs.unflatten(1, (_LANES, width)).amin(1).topk(min(k, width), largest=False).indices
-    candidates = (columns[..., None] + width * torch.arange(_LANES, device=costs.device)).flatten(1)
-    return candidates.gather(1, costs.gather(1, candidates).topk(k, largest=False).indices)
-
-
-def _related(groups: Tensor, fitted: Tensor, rows: int) -> Iterator[tuple[Tensor, Tensor]]:
-    """For each block of queries, the rows and columns whose groups differ by at most 1."""
-    ordered, order = fitted.sort()
-    for part in groups.split(rows):
-        first = torch.searchsorted(ordered, part - 1)
-        counts = torch.searchsorted(ordered, part + 1, right=True) - first
-        row = torch.repeat_interleave(counts)
-        yield row, order[torch.arange(len(row)) + (first + counts - counts.cumsum(0))[row]]
+    count = costs.shape[2]
+    width = count // _LANES
+    if count < _FOLD_FROM or k > width:
+        return costs.topk(k, largest=False).indices
+    columns = costs[..., : width * _LANES].unflatten(2, (_LANES, width)).amin(2).topk(k, largest=False).indices
+    candidates = (columns[..., None] + width * torch.arange(_LANES, device=costs.device)).flatten(2)
+    left_over = torch.arange(width * _LANES, count, device=costs.device).expand(*costs.shape[:2], -1)
+    candidates = torch.cat([candidates, left_over], 2)
+    return candidates.gather(2, costs.gather(2, candidates).topk(k, largest=False).indices)

@@ -1,7 +1,9 @@
 """Lightning: tasks, objectives, the DataModule, samplers and augmentation."""
 
 from asd.training.augmentation import RDT, Augmentation, FastRDT
+from asd.training.batch import Batch
 from asd.training.data import ClipDataModule
+from asd.training.labels import Attribute, Conditions, Labelling, OneAgainstRest, Sections
 from asd.training.mixup import Mixup
 from asd.training.objectives import (
     AttributeHeads,
@@ -17,6 +19,7 @@ from asd.training.samplers import MEUS, PK, Sampler
 from asd.training.tasks.base import Task
 from asd.training.tasks.classification import Classification
 from asd.training.tasks.masked_patches import MaskedPatches
+from asd.training.tasks.network import NetworkTask
 from asd.training.tasks.outlier_exposure import OutlierExposure
 from asd.training.tasks.reconstruction import Reconstruction
 
@@ -24,20 +27,27 @@ __all__ = [
     "MEUS",
     "PK",
     "RDT",
+    "Attribute",
     "AttributeHeads",
     "Augmentation",
+    "Batch",
     "BatchHardTriplet",
     "Classification",
     "ClipDataModule",
+    "Conditions",
     "CrossEntropy",
     "FastRDT",
     "Focal",
+    "Labelling",
     "MaskedPatches",
     "Mixup",
+    "NetworkTask",
     "Objective",
+    "OneAgainstRest",
     "OutlierExposure",
     "Reconstruction",
     "Sampler",
+    "Sections",
     "SquaredError",
     "SubClusterAdaCos",
     "Targets",

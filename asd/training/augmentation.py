@@ -13,6 +13,8 @@ from asd.errors import AsdError
 from asd.nn import FrontEnd, LogSTFT
 from asd.nn.spectra import power_of
 
+_CACHED_SAMPLES = 640_000  # the spectra of about this many fit in a CPU's cache
+
 
 class Augmentation:
     """Changes a training clip, the same way for the same seed. The base class changes nothing."""
@@ -24,12 +26,24 @@ class Augmentation:
         """Runs in the DataLoader's workers. The length may change."""
         return samples
 
-    def features(self, frontend: FrontEnd, waveforms: Tensor, seeds: Sequence[int], cropped: bool = False) -> Tensor:
-        """Runs on the model's device, in place of the front end."""
-        return frontend(waveforms)
+    def batch_fields(self, seeds: Sequence[int], cropped: bool = False) -> dict[str, Tensor]:
+        """Draw what the model is to apply on its own device.
 
-    def check(self, frontend: FrontEnd, has_encoder: bool) -> None:
-        """Refuse a network that this augmentation cannot serve."""
+        Args:
+            seeds: One for each clip of the batch.
+            cropped: Whether the clips are random crops.
+
+        Returns:
+            More entries for the batch.
+        """
+        return {}
+
+    def check(self, applies_warps: bool) -> None:
+        """Refuse a model that this augmentation cannot serve.
+
+        Args:
+            applies_warps: Whether the model applies a batch's `warp`.
+        """
 
 
 @dataclass(frozen=True)
@@ -92,51 +106,86 @@ class RDT(Augmentation):
 
 
 class FastRDT(RDT):
-    """The same draws as `RDT`, applied to the power spectrogram on the model's device.
+    """The same draws as `RDT`, with the same arguments, applied to the power spectrogram on the model's device.
 
     A network that sees only a spectrogram needs no waveform back, so stretch and pitch are warps of its two axes.
     """
 
     def waveform(self, samples: Wave, rate: int, seed: int, cropped: bool = False) -> Wave:
+        """Leave the waveform as it is. See `Augmentation.waveform`."""
         return samples
 
-    def check(self, frontend: FrontEnd, has_encoder: bool) -> None:
-        if has_encoder or not isinstance(frontend, LogSTFT):
-            raise AsdError("FastRDT serves LogMel and LogSTFT without an encoder; use asd.training.RDT")
+    def batch_fields(self, seeds: Sequence[int], cropped: bool = False) -> dict[str, Tensor]:
+        """Give the batch its `warp`: a row for each clip of what `warped_power` takes. See `Augmentation`."""
+        changes, relative = [self.draw(seed, cropped) for seed in seeds], float(self.relative_noise)
+        return {"warp": torch.tensor([[c.noise, relative, c.rate, c.semitones, c.shift] for c in changes])}
 
-    def features(self, frontend: FrontEnd, waveforms: Tensor, seeds: Sequence[int], cropped: bool = False) -> Tensor:
-        assert isinstance(frontend, LogSTFT)
-        size = 4 if waveforms.device.type == "cpu" else len(waveforms)  # a few clips fit in a CPU's cache
-        with torch.autocast(waveforms.device.type, enabled=False):
-            return torch.cat(
-                [
-                    frontend.from_power(self.power(frontend, waveforms[i : i + size], seeds[i : i + size], cropped))
-                    for i in range(0, len(waveforms), size)
-                ]
-            )
+    def check(self, applies_warps: bool) -> None:
+        """Refuse a model that would ignore the warps. See `Augmentation.check`."""
+        if not applies_warps:
+            raise AsdError("FastRDT serves asd's tasks with LogMel or LogSTFT and no encoder; use asd.training.RDT")
 
-    def power(self, frontend: LogSTFT, waveforms: Tensor, seeds: Sequence[int], cropped: bool = False) -> Tensor:
-        """The changed clips' power spectrograms: (batch, frames, bins)."""
-        changes, device = [self.draw(seed, cropped) for seed in seeds], waveforms.device
-        waveforms = waveforms.clone()
-        for waveform, change, seed in zip(waveforms, changes, seeds, strict=True):
-            if change.noise:
-                noise = torch.randn(len(waveform), device=device, generator=torch.Generator(device).manual_seed(seed))
-                waveform += noise * change.noise * (waveform.std() if self.relative_noise else 1)
-        drawn = torch.tensor([[c.rate, c.semitones, c.shift] for c in changes], device=device)
-        rate, semitones, shift = drawn.split(1, 1)
+    def features(self, frontend: LogSTFT, waveforms: Tensor, seeds: Sequence[int]) -> Tensor:
+        """Show what a network is trained on.
 
-        # Frames are taken where they fall. Repeating or skipping whole ones would double or lose strikes.
-        stretches, length = frontend.padded(waveforms).unfold(1, frontend.n_fft, 1), waveforms.shape[1]
-        regular = torch.arange(0, stretches.shape[1], frontend.hop_length, device=device)
-        starts = (regular * rate - shift * length).round().long() % stretches.shape[1]
-        power = power_of(stretches[torch.arange(len(starts), device=device)[:, None], starts] * frontend.window)
-        bins = power.shape[2]
+        Args:
+            frontend: The spectrogram.
+            waveforms: A batch of clips.
+            seeds: One for each clip.
 
-        ratio = 2 ** (semitones / 12)
-        position = torch.arange(bins, device=device) / ratio
-        below = position.long().clamp(max=bins - 2)
-        above = (position - below).clamp(max=1)
-        gain = (position <= bins - 1) / ratio  # shifting down empties the top of the band
-        index = below[:, None].expand_as(power)
-        return torch.lerp(power.gather(2, index), power[..., 1:].gather(2, index), above[:, None]) * gain[:, None]
+        Returns:
+            The features of the changed clips.
+        """
+        return features_of(frontend, waveforms, self.batch_fields(seeds)["warp"].to(waveforms.device))
+
+
+def features_of(frontend: FrontEnd, waveforms: Tensor, warp: Tensor | None = None) -> Tensor:
+    """Run a front end, through a batch's warps if it has them.
+
+    Args:
+        frontend: The front end. With `warp` it is a spectrogram.
+        waveforms: A batch of clips.
+        warp: What `FastRDT` drew.
+
+    Returns:
+        The features.
+    """
+    if warp is None:
+        return frontend(waveforms)
+    assert isinstance(frontend, LogSTFT)
+    size = max(_CACHED_SAMPLES // waveforms.shape[1], 1) if waveforms.is_cpu else len(waveforms)
+    with torch.autocast(waveforms.device.type, enabled=False):
+        parts = zip(waveforms.split(size), warp.split(size), strict=True)
+        return frontend.standardised(torch.cat([frontend.from_power(warped_power(frontend, *part)) for part in parts]))
+
+
+def warped_power(frontend: LogSTFT, waveforms: Tensor, warp: Tensor) -> Tensor:
+    """Compute the power spectrograms of clips as RDT would have changed them.
+
+    Args:
+        frontend: The spectrogram's settings.
+        waveforms: A batch of clips.
+        warp: For each clip: the noise's amplitude, 1 if that is relative to the RMS, the rate of the stretch, the
+            semitones and the shift.
+
+    Returns:
+        Power of shape (batch, frames, bins).
+    """
+    (noise, relative, rate, semitones, shift), device = warp.split(1, 1), waveforms.device
+    noise = noise * torch.where(relative > 0, waveforms.std(1, keepdim=True), 1)
+    waveforms = torch.addcmul(waveforms, noise, torch.randn_like(waveforms))
+
+    # Frames are taken where they fall. Repeating or skipping whole ones would double or lose strikes.
+    stretches, length = frontend.padded(waveforms).unfold(1, frontend.n_fft, 1), waveforms.shape[1]
+    regular = torch.arange(0, stretches.shape[1], frontend.hop_length, device=device)
+    starts = (regular * rate - shift * length).round().long() % stretches.shape[1]
+    power = power_of(stretches[torch.arange(len(starts), device=device)[:, None], starts] * frontend.window)
+
+    bins = power.shape[2]
+    ratio = 2 ** (semitones / 12)
+    position = torch.arange(bins, device=device) / ratio
+    below = position.long().clamp(max=bins - 2)
+    above = (position - below).clamp(max=1)
+    gain = (position <= bins - 1) / ratio  # shifting down empties the top of the band
+    index = below[:, None].expand_as(power)
+    return torch.lerp(power.gather(2, index), power[..., 1:].gather(2, index), above[:, None]) * gain[:, None]

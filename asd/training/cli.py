@@ -1,42 +1,33 @@
 """`asd fit`, `validate`, `test` and `predict`: Lightning's own command line."""
 
 import json
-import logging
 import signal
-import sys
-import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from pydoc import locate
 from typing import Any
-from unittest import mock
 
 import torch
-from lightning import LightningModule, Trainer
-from lightning.pytorch.cli import LightningArgumentParser, LightningCLI, SaveConfigCallback
+import yaml
+from lightning import LightningDataModule, LightningModule, Trainer
+from lightning.pytorch.callbacks.timer import Interval
+from lightning.pytorch.cli import ArgsType, LightningArgumentParser, LightningCLI, SaveConfigCallback
 from lightning.pytorch.loggers import CSVLogger
-from lightning.pytorch.utilities.exceptions import SIGTERMException
+from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 
+from asd import shipped
+from asd.detector.device import choose_device
 from asd.errors import AsdError
 from asd.training import checkpoints
-from asd.training.data import ClipDataModule
+from asd.training.isolation import isolated
 from asd.training.tasks.base import Task
-from asd.training.tracking import Tracker, attach_loggers, finish_trackers
+from asd.training.tracking import Tracker, attach_loggers
 
-TRAINER_DEFAULTS = {
-    "default_root_dir": "runs",
-    "logger": True,
-    "num_sanity_val_steps": 0,
-    "use_distributed_sampler": False,  # the DataModule shares out its own batches
-}
-_NOT_ADVICE = (
-    "does not have many workers",
-    "smaller than the logging interval",
-    "Total length of",
-    "LeafSpec",
-    "exists and is not empty",
-    "have no `validation_step`",
-    "module.s. in eval mode",
-)
+_TRAINER_DEFAULTS = {"default_root_dir": "runs", "num_sanity_val_steps": 0}
+_LOG_EVERY = 10
+
+# The default `interval` of Lightning's Timer is an enum, which the saved config could not hold otherwise.
+yaml.SafeDumper.add_representer(Interval, lambda dumper, interval: dumper.represent_str(interval.value))
 
 
 class _SaveConfig(SaveConfigCallback):
@@ -49,60 +40,121 @@ class _SaveConfig(SaveConfigCallback):
 
 
 class AsdCLI(LightningCLI):
+    """A LightningCLI with trackers, whose data is a `ClipDataModule` unless another class is named."""
+
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        """Add asd's own options to a command's parser."""
         parser.add_argument("--track", type=Tracker, nargs="*", default=[], help="Trackers beside the CSV log.")
         parser.add_argument("--group", type=str | None, help="The run's group in Weights & Biases.")
+        parser.add_argument(
+            "--include", type=str | list[str] | None, help="In a config: the configs that it builds on."
+        )
+        parser.set_defaults({"data": {"class_path": "asd.training.ClipDataModule"}})
 
-    def _parse_ckpt_path(self) -> None:
-        """Lightning's own reads hyperparameters, of which tasks save none, and meets a bad file with a traceback."""
-        path = self.config[self.config.subcommand].get("ckpt_path")
+    def parse_arguments(self, parser: LightningArgumentParser, args: ArgsType) -> None:
+        """Parse the arguments, and check the checkpoint before Lightning reads it."""
+        super().parse_arguments(parser, args)
+        config = self.config[self.config.subcommand]
+        config.include = None  # the saved config stands alone
+        path = config.get("ckpt_path")
         if path is None and self.config.subcommand != "fit":
             raise AsdError(f"{self.config.subcommand} needs a fit's checkpoint: give --ckpt_path")
         if path not in (None, "last", "best", "hpc") and "://" not in str(path):
             checkpoints.load(Path(path))
 
-    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
+    def before_instantiate_classes(self) -> None:
+        """Hand `--optimizer` and `--lr_scheduler` to a task, which makes them once its network is built."""
         config = self.config[str(self.subcommand)]
-        if config.trainer.precision is None and self.subcommand == "fit":
-            config.trainer.precision = kwargs["precision"] = best_precision(config.trainer.accelerator)
-        if config.trainer.logger is True:
-            kwargs["logger"] = CSVLogger(config.trainer.default_root_dir)
-        trainer = super().instantiate_trainer(**kwargs)
-        attach_loggers(trainer, config.track, config.group)
-        return trainer
+        model = locate(config.model.class_path)
+        if isinstance(model, type) and issubclass(model, Task):
+            for name in "optimizer", "lr_scheduler":
+                if config.get(name):
+                    config.model.init_args[name], config[name] = config[name], None
+
+    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
+        """Make the Trainer, with a device that works, the best precision for it, and the loggers.
+
+        Args:
+            **kwargs: Arguments in place of the config's.
+
+        Returns:
+            The Trainer.
+        """
+        config = self.config[str(self.subcommand)]
+        trainer = config.trainer
+        if trainer.accelerator == "auto" and torch.cuda.is_available():
+            kwargs["accelerator"] = choose_device().type
+        if trainer.precision is None and not trainer.plugins and self.subcommand == "fit":
+            trainer.precision = kwargs["precision"] = best_precision(kwargs.get("accelerator", trainer.accelerator))
+        if not trainer.barebones:
+            kwargs["log_every_n_steps"] = _LOG_EVERY if trainer.log_every_n_steps is None else trainer.log_every_n_steps
+            if trainer.logger in (None, True):
+                kwargs["logger"] = CSVLogger(trainer.default_root_dir)
+        try:
+            made = super().instantiate_trainer(**kwargs)
+        except (ValueError, RuntimeError, ImportError) as error:
+            raise AsdError(f"trainer: {error}") from None
+        attach_loggers(made, config.track, config.group)
+        return made
 
 
 def best_precision(accelerator: object) -> str:
-    """bfloat16 where the device computes in it. Emulating it is slower than float32."""
+    """Choose bfloat16 where the device computes in it. Emulating it is slower than float32.
+
+    Args:
+        accelerator: The Trainer's setting.
+
+    Returns:
+        The Trainer's `precision`.
+    """
     if accelerator in ("auto", "gpu", "cuda") and torch.cuda.is_available():
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = accelerator in ("auto", "cpu") and torch.cpu._is_avx512_bf16_supported()
+        native = accelerator in ("auto", "cpu") and torch.cpu.get_capabilities().get("avx512_bf16", False)
     return "bf16-mixed" if native else "32-true"
 
 
-def _is_no_advertisement(record: logging.LogRecord) -> bool:
-    return "Tip: For seamless" not in record.getMessage()
-
-
 def run(arguments: Sequence[str]) -> AsdCLI:
-    """Run one of the four commands, given as on the command line."""
-    with warnings.catch_warnings(), mock.patch.object(sys, "argv", [sys.argv[0], *arguments]):
-        for text in _NOT_ADVICE:
-            warnings.filterwarnings("ignore", f".*{text}.*")
-        logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(_is_no_advertisement)
+    """Run one of the four commands.
+
+    Args:
+        arguments: The command and its options, as on the command line.
+
+    Returns:
+        The finished command line, with its `model`, `datamodule` and `trainer`.
+    """
+    with isolated():
         try:
             return AsdCLI(
-                Task,
-                ClipDataModule,
+                LightningModule,
+                LightningDataModule,
                 subclass_mode_model=True,
                 subclass_mode_data=True,
                 seed_everything_default=0,
                 save_config_callback=_SaveConfig,
-                trainer_defaults=TRAINER_DEFAULTS,
+                trainer_defaults=_TRAINER_DEFAULTS,
                 parser_kwargs={"prog": "asd"},
+                args=list(_with_config_files(arguments)),
             )
+        except MisconfigurationException as error:
+            raise AsdError(str(error)) from None
         except SIGTERMException:  # Lightning would exit with status 0, as if the fit were finished
             raise SystemExit(128 + signal.SIGTERM) from None
-        finally:
-            finish_trackers()
+
+
+def _with_config_files(arguments: Sequence[str]) -> Iterator[str]:
+    """Replace each `--config NAME` by the files that it stands for: what it includes, and then itself."""
+    words = iter(arguments)
+    for word in words:
+        option, _, value = word.partition("=")
+        if option not in ("--config", "-c") or not (value := value or next(words, "")):
+            yield word
+        elif "{" in value or _is_other_file(Path(value)):
+            yield f"--config={value}"
+        else:
+            yield from (f"--config={path}" for path in shipped.layers(shipped.find(value, "models"), "models"))
+
+
+def _is_other_file(path: Path) -> bool:
+    """Lightning also reads JSON files and pipes."""
+    return path.exists() and not path.is_dir() and path.suffix.lower() not in (".yaml", ".yml")

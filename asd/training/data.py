@@ -1,26 +1,47 @@
 """The DataModule."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from statistics import median
 from typing import Any
 
+import torch
 from lightning import LightningDataModule
 from torch.utils.data import DataLoader
 
-from asd.clips import Clip, Unit, read_clips, read_training_clips
-from asd.clips.clip import section_name
-from asd.errors import AsdError, unknown
-from asd.recordings import Window, cut_windows, hold_out, survey
+from asd.audio import FRAME_RATE, FeatureSettings
+from asd.clips import read_clips, read_training_clips
+from asd.data import Recording, Unit, Window, cut_windows, examine_all, hold_out
+from asd.data.attributes import varied_attributes
+from asd.data.clip import section_name
+from asd.data.splits import Spans, held_out_of, spans_of
+from asd.errors import AsdError, UnsuitableDataError, require_all, unknown
 from asd.training.augmentation import Augmentation
-from asd.training.datasets import Scored, ScoringSet, TrainingSet
-from asd.training.examples import Examples, Scope
+from asd.training.batch import Batch, DataSummary, Requirements
+from asd.training.datasets import (
+    EvaluationBatches,
+    ExampleReader,
+    Examples,
+    HeldOutWindows,
+    TestWindows,
+    TrainingBatches,
+    example_batches,
+    recording_batches,
+)
+from asd.training.labels import Labelling, Scope, Sections
+from asd.training.loader import EpochSampler, ResumableLoader
 from asd.training.samplers import EpochBatches, Sampler
-from asd.training.tasks.base import Task
+
+log = logging.getLogger(__name__)
 
 
 class ClipDataModule(LightningDataModule):
-    """Normal clips to train on, and labelled clips to report metrics on, from any layout that asd reads.
+    """Normal clips to train on, and labelled clips to measure on, from any layout that asd reads.
+
+    It serves any LightningModule. `asd.training.Batch` describes its batches.
 
     Args:
         root: Folders or manifests.
@@ -28,19 +49,21 @@ class ClipDataModule(LightningDataModule):
         section: Fit for this section only.
         channel: The audio channel, from 0.
         window: Seconds per window of a long recording. By default the clips' own length, or 10 if that is over 20.
-        holdout: The share of each section's normal recordings that is kept from the network to set a threshold later.
+        holdout: The share of each section's normal recordings that is kept from the network, for validation and to
+            set a threshold later.
         batch_size: Clips per batch and rank.
+        min_batches: The fewest batches of an epoch. On small data the clips are drawn again until there are this many.
         sampler: Which clips an epoch draws. By default each one once.
         augmentation: Drawn afresh for every clip and epoch.
         crop: Train on random crops of this many samples in place of whole windows.
         crop_hop: With `crop`, an epoch draws each window once per this many of its samples. By default once.
         cache_gb: Memory for decoded audio in each process. The rest streams from disk.
         num_workers: DataLoader processes per rank.
-        validate: Score labelled test clips after each epoch, where there are any.
+        validate: Validate after each epoch, on the held-out clips and on any labelled test clips.
+        sample_rate: The rate of the waveforms, for a module of your own. A task of asd gives its front end's.
+        labelling: The classes, for a module of your own. By default they are the sections. A task gives its own.
+        seed: Decides what each epoch draws. By default it is that of `seed_everything`, or 0.
     """
-
-    examples: Examples
-    units: Mapping[Unit, Sequence[Window]]
 
     def __init__(
         self,
@@ -51,6 +74,7 @@ class ClipDataModule(LightningDataModule):
         window: float | None = None,
         holdout: float = 0.1,
         batch_size: int = 32,
+        min_batches: int = 1,
         sampler: Sampler | None = None,
         augmentation: Augmentation | None = None,
         crop: int | None = None,
@@ -58,110 +82,257 @@ class ClipDataModule(LightningDataModule):
         cache_gb: float = 2.0,
         num_workers: int = 0,
         validate: bool = True,
+        sample_rate: int = 16000,
+        labelling: Labelling | None = None,
+        seed: int | None = None,
     ) -> None:
         super().__init__()
         if not 0 <= holdout < 1 or batch_size < 2:
             raise AsdError("holdout is a share from 0 to below 1, and batch_size is at least 2")
         self.root, self.scope = root, Scope(machine, section and section_name(section))
-        self.channel, self.window, self.holdout, self.batch_size = channel, window, holdout, batch_size
-        self.sampler, self.augmentation = sampler or Sampler(), augmentation or Augmentation()
-        self.crop, self.crop_hop, self.cache_gb = crop, crop_hop, cache_gb
-        self.num_workers, self.validate = num_workers, validate
-        self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0))
-        self.items: list[Window | Scored] = []
-        """What the latest validation, test or prediction loader serves."""
+        self.channel, self.window, self.holdout = channel, window, holdout
+        self.batch_size, self.min_batches, self.sampler = batch_size, min_batches, sampler or Sampler()
+        self.augmentation, self.crop, self.crop_hop = augmentation, crop, crop_hop
+        self.cache_gb, self.num_workers, self.validate = cache_gb, num_workers, validate
+        self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0)) if seed is None else seed
+        self.requirements = Requirements(sample_rate, labelling or Sections())
+        self.trained_on: Spans | None = None
+        """What a loaded checkpoint was trained on. Without one, it follows from `holdout`."""
+        self._cut: dict[Unit, Sequence[Window]] = {}
+        self._cut_everything = False
+
+    def serve(self, requirements: Requirements) -> None:
+        """Make later batches meet a task's requirements, in place of `sample_rate` and `labelling`.
+
+        Args:
+            requirements: What the task asks for.
+        """
+        if requirements.labelling != self.requirements.labelling:
+            for name in "_labels", "examples":
+                vars(self).pop(name, None)
+        self.requirements = requirements
+
+    def use_windows(self, sections: Mapping[Unit, Sequence[Window]]) -> None:
+        """Take windows that are already cut, in place of reading `root`.
+
+        Args:
+            sections: The normal windows of every machine and section.
+        """
+        self._cut, self._cut_everything = dict(sections), True
 
     @property
-    def task(self) -> Task:
-        assert self.trainer is not None
-        assert isinstance(self.trainer.lightning_module, Task)
-        return self.trainer.lightning_module
+    def sections(self) -> dict[Unit, Sequence[Window]]:
+        """The normal windows of each section that the fit is for, trained on or not."""
+        return {unit: windows for unit, windows in self._read_sections().items() if self.scope.covers(unit)}
 
-    def setup(self, stage: str) -> None:
+    @cached_property
+    def examples(self) -> Examples:
+        """The windows that are trained on, with their classes."""
+        kept = {window for windows in self.used_sections.values() for window in hold_out(windows, self.holdout)}
+        windows = [window for window in self._labels if window in kept]
+        return Examples(windows, [self._labels[window] for window in windows])
+
+    @property
+    def used_sections(self) -> dict[Unit, Sequence[Window]]:
+        """The sections that the fit is for, and any others that its labelling takes outliers from."""
+        return self._read_sections() if self.requirements.labelling.uses_other_sections else self.sections
+
+    def summary(self) -> DataSummary:
+        """Read the data.
+
+        Returns:
+            The classes that `target` indexes, the attributes that vary, and the clips' length or shape.
+        """
+        windows = self.examples.windows
+        classes, attributes = sorted(set(self.examples.labels)), varied_attributes(w.clip for w in windows)
+        return DataSummary(classes, attributes, max(window.seconds for window in windows), self.shape)
+
+    @property
+    def shape(self) -> tuple[int, int] | None:
+        """Bins and frames, if the clips are precomputed features."""
+        first, *others = (windows[0] for windows in self.used_sections.values())
+        if not isinstance(first.audio, FeatureSettings):
+            return None
+        if other := next((window for window in others if window.audio != first.audio), None):
+            raise UnsuitableDataError(
+                f"one network takes one shape, and {other.clip.path} and {first.clip.path} differ"
+            )
+        return first.audio.bins, first.audio.frames
+
+    def training_spans(self) -> Spans:
+        """Say which sound the network is trained on.
+
+        Returns:
+            Start and end seconds, by the hash of their recording.
+        """
+        return spans_of(self.examples.windows) if self.trained_on is None else self.trained_on
+
+    def held_out(self) -> Examples:
+        """Find the normal windows that the network is not trained on.
+
+        Returns:
+            Those of them that belong to one of its classes.
+        """
+        spans, classes = self.training_spans(), set(self._numbering.classes)
+        windows = [window for own in self.used_sections.values() for window in held_out_of(own, spans)]
+        windows = [window for window in windows if self._labels.get(window) in classes]
+        return Examples(windows, [self._labels[window] for window in windows])
+
+    def recordings_to_score(self, labelled: bool) -> list[Recording]:
+        """Find the clips of the fit's sections that it does not train on. Without a split, those are held-out ones.
+
+        Args:
+            labelled: Keep only the labelled clips of sections that have both classes.
+
+        Returns:
+            The checked recordings.
+        """
+        sections, spans = self.sections, self.training_spans()
+        clips = [c for c in read_clips(self._root, self.scope.machine) if c.unit in sections and c.split != "train"]
+        clips = [clip for clip in clips if clip.testable or not labelled]
+        found = [r for r in require_all(examine_all(clips, self.channel)) if r.digest not in spans]
+        present = {(recording.clip.unit, recording.clip.label) for recording in found}
+        return [r for r in found if not labelled or {(r.clip.unit, "normal"), (r.clip.unit, "anomaly")} <= present]
+
+    def reader(self, examples: Examples, training: bool = False, cropped: bool = True) -> ExampleReader:
+        """Make the reader of some examples.
+
+        Args:
+            examples: The windows and their classes.
+            training: Augment the clips, and crop them if `crop` is set.
+            cropped: False takes whole windows even for training.
+
+        Returns:
+            The reader.
+        """
+        audio = training and self.shape is None
+        if audio and self.augmentation:
+            self.augmentation.check(self.requirements.applies_warps)
+        crop = self.crop if audio and cropped else None
+        length = crop or round(median(window.seconds for window in examples.windows) * self.rate)
+        room = int(self.cache_gb * 2**30 * (1 if training else self.holdout))
+        augmentation = self.augmentation if audio else None
+        return ExampleReader(examples, self._numbering, self.rate, length, bool(crop), augmentation, room)
+
+    def training_batches(self, rank: int = 0, ranks: int = 1, cropped: bool = True) -> TrainingBatches:
+        """Plan the training batches.
+
+        Args:
+            rank: The process that the batches are for.
+            ranks: The number of processes.
+            cropped: False takes whole windows whatever `crop` is, and draws them once whatever `min_batches` is.
+
+        Returns:
+            A dataset of batches.
+        """
+        if missing := set(self.examples.labels) - set(self._numbering.classes):
+            raise AsdError(f"the data has the class '{min(missing)}', and the network has {self._numbering.classes}")
+        reader, repeats = self.reader(self.examples, True, cropped), 1
+        if reader.cropped and self.crop_hop:
+            repeats = max(round(median(w.seconds for w in reader.windows) * self.rate / self.crop_hop), 1)
+        fewest = self.min_batches if cropped else 1
+        plan = EpochBatches(
+            self.sampler, reader.targets.numpy(), repeats, self.batch_size, self.seed, rank, ranks, fewest
+        )
+        return TrainingBatches(reader, plan)
+
+    def train_dataloader(self) -> DataLoader[Batch]:
+        """Load the training batches, which follow from the seed and the epoch alone.
+
+        Returns:
+            This rank's loader.
+        """
+        if self.augmentation and self.shape:
+            log.info("The clips are features, so %s is left out: it needs audio.", type(self.augmentation).__name__)
+        place = (self.trainer.global_rank, self.trainer.world_size) if self.trainer else ()
+        batches = self.training_batches(*place)
+        return ResumableLoader(batches, sampler=EpochSampler(len(batches)), **self._loader_options)
+
+    def val_dataloader(self) -> DataLoader[Batch] | list[DataLoader[Batch]]:
+        """Load the held-out normal clips, and for a task that gives scores also the labelled test clips.
+
+        Returns:
+            The loader, or an empty list if there is nothing to validate on.
+        """
+        fitting = bool(self.trainer and self.trainer.state.fn == "fit")
+        if fitting and not self.validate:
+            return []
+        held_out = self.held_out()
+        batches: list[TestWindows | HeldOutWindows] = []
+        batches += example_batches(self.reader(held_out), self.batch_size) if held_out.windows else []
+        batches += self._test_batches(True) if self.requirements.scores_clips else []
+        return [] if fitting and not batches else self._evaluation_loader(batches, "held-out or labelled test clips")
+
+    def test_dataloader(self) -> DataLoader[Batch]:
+        """Load the labelled test clips.
+
+        Returns:
+            The loader.
+        """
+        return self._evaluation_loader(self._test_batches(True), "labelled test clips")
+
+    def predict_dataloader(self) -> DataLoader[Batch]:
+        """Load all test clips, labelled or not.
+
+        Returns:
+            The loader.
+        """
+        return self._evaluation_loader(self._test_batches(False), "test clips")
+
+    @property
+    def _root(self) -> str | list[str]:
         if self.root is None:
             raise AsdError("no data: give a folder or a manifest with --data.root")
-        clips = read_training_clips(self.root, None if self.task.hears_outliers else self.scope.machine)
-        if not any(self.scope.covers(clip.unit) for clip in clips):
-            raise unknown(
-                "machine or section",
-                Unit(self.scope.machine or "*", self.scope.section or "*"),
-                (c.unit for c in clips),
-            )
-        clips = [clip for clip in clips if self.task.hears_outliers or self.scope.covers(clip.unit)]
-        self.prepare(self.task, cut_windows(clips, self.channel, self.window))
-
-    def prepare(self, task: Task, units: Mapping[Unit, Sequence[Window]]) -> None:
-        """Choose the task's examples from windows that are already cut."""
-        self.units = {unit: windows for unit, windows in units.items() if self.scope.covers(unit)}
-        heard = units if task.hears_outliers else self.units
-        windows = [window for members in heard.values() for window in hold_out(members, self.holdout)]
-        self.examples = task.choose_examples(windows, self.scope)
-
-    def training_set(self, rate: int, whole: bool = False) -> TrainingSet:
-        """With `whole`, no crops are taken."""
-        crop = None if whole else self.crop
-        length = crop or round(self._seconds * rate)
-        return TrainingSet(self.examples, rate, length, bool(crop), self.augmentation, int(self.cache_gb * 2**30))
-
-    def batches(self, rate: int, whole: bool = False, **placement: Any) -> EpochBatches:
-        repeats = (
-            max(round(self._seconds * rate / self.crop_hop), 1) if self.crop and self.crop_hop and not whole else 1
-        )
-        return EpochBatches(self.sampler, self.examples.targets, repeats, self.batch_size, self.seed, **placement)
+        return self.root
 
     @property
-    def _seconds(self) -> float:
-        return median(window.seconds for window in self.examples.windows)
+    def rate(self) -> int:
+        """The sample rate of the batches."""
+        return FRAME_RATE if self.shape else self.requirements.sample_rate
 
-    def train_dataloader(self) -> DataLoader[dict[str, Any]]:
-        trainer, rate = self.task.trainer, self.task.sample_rate
-        batches = self.batches(rate, rank=trainer.global_rank, ranks=trainer.world_size, position=self._position)
-        return DataLoader(
-            self.training_set(rate),
-            batch_sampler=batches,
-            num_workers=self.num_workers,
-            persistent_workers=self.num_workers > 0,
-            pin_memory=self.task.device.type == "cuda",
-        )
+    @property
+    def _numbering(self) -> DataSummary:
+        known = self.requirements.known
+        return replace(known, classes=known.classes or self.summary().classes) if known else self.summary()
 
-    def _position(self) -> tuple[int, int]:
-        """Lightning does not tell a sampler where a resumed run stands, so this asks its loops."""
-        loop: Any = self.task.trainer.fit_loop
-        epoch, progress = loop.epoch_progress.current.processed, loop.epoch_loop.batch_progress
-        return epoch, progress.current.completed if loop.restarting and not progress.is_last_batch else 0
+    @cached_property
+    def _labels(self) -> dict[Window, str]:
+        windows = [window for own in self.used_sections.values() for window in own]
+        return self.requirements.labelling.labels(windows, self.scope)
 
-    def val_dataloader(self) -> Any:
-        fitting = self.task.trainer.state.fn == "fit"
-        clips = self._labelled() if self.validate or not fitting else []
-        return [] if fitting and not clips else self._scoring_loader(clips, "labelled test clips")
+    @property
+    def _loader_options(self) -> dict[str, Any]:
+        on_gpu = bool(self.trainer and self.trainer.strategy.root_device.type == "cuda")
+        workers = {"num_workers": self.num_workers, "persistent_workers": self.num_workers > 0}
+        # With a generator of its own, a loader leaves torch's global random numbers alone.
+        return {
+            "batch_size": None,
+            "collate_fn": _as_it_is,
+            "pin_memory": on_gpu,
+            "generator": torch.Generator(),
+            **workers,
+        }
 
-    def test_dataloader(self) -> DataLoader[dict[str, Any]]:
-        return self._scoring_loader(self._labelled(), "labelled test clips")
+    def _read_sections(self) -> dict[Unit, Sequence[Window]]:
+        everything = self.requirements.labelling.uses_other_sections
+        if not self._cut or (everything and not self._cut_everything):
+            clips = read_training_clips(self._root, None if everything else self.scope.machine)
+            if not any(self.scope.covers(clip.unit) for clip in clips):
+                wanted = Unit(self.scope.machine or "*", self.scope.section or "*")
+                raise unknown("machine or section", wanted, (clip.unit for clip in clips))
+            clips = [clip for clip in clips if everything or self.scope.covers(clip.unit)]
+            self._cut, self._cut_everything = dict(cut_windows(clips, self.channel, self.window)), everything
+        return self._cut
 
-    def predict_dataloader(self) -> DataLoader[dict[str, Any]]:
-        return self._scoring_loader([clip for clip in self._unheard() if clip.split != "train"], "test clips")
+    def _test_batches(self, labelled: bool) -> list[TestWindows]:
+        audio = {unit: windows[0].audio for unit, windows in self.sections.items()}
+        return recording_batches(self.recordings_to_score(labelled), audio, self.rate, self.batch_size)
 
-    def _labelled(self) -> list[Clip]:
-        """The test clips of the sections that have both classes."""
-        clips = [clip for clip in self._unheard() if clip.testable] if self.task.scorer else []
-        present = {(clip.unit, clip.label) for clip in clips}
-        return [clip for clip in clips if {(clip.unit, "normal"), (clip.unit, "anomaly")} <= present]
+    def _evaluation_loader(self, batches: Sequence[TestWindows | HeldOutWindows], kind: str) -> DataLoader[Batch]:
+        if not batches:
+            raise AsdError(f"{self.root}: no {kind} to score")
+        return DataLoader(EvaluationBatches(batches), **self._loader_options)
 
-    def _unheard(self) -> list[Clip]:
-        """Clips of the fit's sections that it does not train on; without a split, that is the held-out ones."""
-        assert self.root is not None
-        trained = {digest for window in self.examples.windows for digest in window.digests}
-        clips = [clip for clip in read_clips(self.root, self.scope.machine) if clip.unit in self.units]
-        return [recording.clip for recording in survey(clips, self.channel) if recording.digest not in trained]
 
-    def _scoring_loader(self, clips: list[Clip], kind: str) -> DataLoader[dict[str, Any]]:
-        if not clips or not self.task.scorer:
-            raise AsdError(f"{self.root}: no {kind} to score, or a task without a scorer")
-        trainer, units = self.task.trainer, {clip.unit for clip in clips}
-        references = [window for window in self.examples.windows if window.clip.unit in units]
-        self.items = [
-            *(references if self.task.scorer.needs_clips else []),
-            *(Scored(clip, self.units[clip.unit][0].hearing) for clip in clips),
-        ]
-        dataset = ScoringSet(self.items, self.task.sample_rate, trainer.global_rank, trainer.world_size)
-        return DataLoader(dataset, batch_size=None)
+def _as_it_is(batch: Batch) -> Batch:
+    return batch

@@ -1,79 +1,231 @@
-"""Training items and items to score, read from disk as they are needed."""
+"""Datasets whose items are whole batches, read from disk as they are needed."""
 
-from collections.abc import Iterator, Sequence
+import random
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from itertools import islice
 
 import numpy as np
 import torch
 from torch.utils.data import Dataset
 
-from asd.audio import Wave, open_file
-from asd.clips import Clip
-from asd.recordings import Hearing, Window
+from asd.audio import InputSettings, Wave, open_input
+from asd.data import Recording, Unit, Window
 from asd.training.augmentation import Augmentation
-from asd.training.examples import Examples
-from asd.training.objectives import ABSENT
-from asd.training.samplers import Draw
+from asd.training.batch import ABSENT, Batch, DataSummary
+from asd.training.samplers import Draw, EpochBatches
 
 
-class TrainingSet(Dataset[dict[str, Any]]):
-    """Waveforms of one length: a longer window is cropped at random, and a shorter one wraps round."""
+@dataclass(frozen=True)
+class Examples:
+    """Windows with their classes."""
+
+    windows: Sequence[Window]
+    labels: Sequence[str]
+
+
+class ExampleReader:
+    """Makes batches of one length from examples. A longer window is cropped at random, and a shorter one wraps round.
+
+    Args:
+        examples: The windows and their classes.
+        summary: The classes and attributes by which targets are numbered.
+        rate: The sample rate.
+        length: Samples per clip. Precomputed features are always taken whole.
+        cropped: Whether `length` is a crop, so that the place of the crop stands in for a shift in time.
+        augmentation: Changes each clip.
+        cache_bytes: How much decoded audio is kept in memory.
+    """
 
     def __init__(
-        self, examples: Examples, rate: int, length: int, cropped: bool, augmentation: Augmentation, cache_bytes: int
+        self,
+        examples: Examples,
+        summary: DataSummary,
+        rate: int,
+        length: int,
+        cropped: bool = False,
+        augmentation: Augmentation | None = None,
+        cache_bytes: int = 0,
     ) -> None:
-        self.examples, self.rate, self.length, self.cropped = examples, rate, length, cropped
-        self.augmentation, self.room = augmentation, cache_bytes
+        self.windows, self.rate, self.length, self.cropped = examples.windows, rate, length, cropped
+        self.augmentation, self.room = augmentation or Augmentation(), cache_bytes
         self.cache: dict[int, Wave] = {}
+        self.targets = _numbered(examples.labels, summary.classes)
+        self.attributes = {
+            name: _numbered([window.clip.attributes.get(name) for window in self.windows], values)
+            for name, values in summary.attributes.items()
+        }
 
-    def __getitem__(self, draw: Draw) -> dict[str, Any]:
-        index, seed = draw
-        samples, clip = self._decoded(index), self.examples.windows[index].clip
+    def read(self, draws: Sequence[Draw]) -> Batch:
+        """Make one batch.
+
+        Args:
+            draws: Each clip's index among the examples, and the seed of its crop and augmentation.
+
+        Returns:
+            The batch.
+        """
+        indices, seeds = zip(*draws, strict=True)
+        index = torch.tensor(indices)
+        return {
+            "waveform": torch.from_numpy(np.stack([self._samples(*draw) for draw in draws])),
+            "target": self.targets[index],
+            "attributes": {name: values[index] for name, values in self.attributes.items()},
+            "index": index,
+            "seed": seeds[0],
+            **self.augmentation.batch_fields(seeds, self.cropped),
+        }
+
+    def _samples(self, index: int, seed: int) -> Wave:
+        samples = self._decoded(index)
+        if samples.ndim > 1:
+            return samples
         wanted = round(self.length * self.augmentation.slack) if self.cropped else self.length
         start = seed % max(len(samples) - wanted + 1, 1)
         samples = self.augmentation.waveform(samples[start : start + wanted], self.rate, seed, self.cropped)
-        samples = samples[: self.length] if len(samples) >= self.length else np.resize(samples, self.length)
-        attributes = {
-            name: values.index(clip.attributes[name]) if name in clip.attributes else ABSENT
-            for name, values in self.examples.attributes.items()
-        }
-        item = {"waveform": torch.from_numpy(samples), "target": self.examples.targets[index], "attributes": attributes}
-        return item | {"index": index, "seed": seed}
+        return samples[: self.length] if len(samples) >= self.length else np.resize(samples, self.length)
 
     def _decoded(self, index: int) -> Wave:
         """The cache stops growing when it is full: under random draws, evicting would gain nothing."""
         if (samples := self.cache.get(index)) is None:
-            samples = self.examples.windows[index].read(self.rate)
+            samples = self.windows[index].read(self.rate)
             if samples.nbytes <= self.room:
                 self.cache[index], self.room = samples, self.room - samples.nbytes
         return samples
 
 
-@dataclass(frozen=True)
-class Scored:
-    """A clip to score, by its worst window."""
+class TrainingBatches(Dataset[Batch]):
+    """One rank's training batches. Item `epoch * len(self) + step` is that step of that epoch.
 
-    clip: Clip
-    hearing: Hearing
+    Args:
+        reader: Reads the clips.
+        plan: Says which clips each batch holds.
+    """
 
-
-class ScoringSet(Dataset[dict[str, Any]]):
-    """One rank's share of the items, with no duplicates. A rank with no share gets an empty item, to stay in step."""
-
-    def __init__(self, items: Sequence[Window | Scored], rate: int, rank: int, ranks: int) -> None:
-        self.items, self.rate, self.indices = items, rate, list(range(rank, len(items), ranks)) or [-1]
+    def __init__(self, reader: ExampleReader, plan: EpochBatches) -> None:
+        self.reader, self.plan = reader, plan
+        self._epoch, self._draws = 0, plan.of_epoch(0)
 
     def __len__(self) -> int:
-        return len(self.indices)
+        return len(self._draws)
 
-    def __getitem__(self, position: int) -> dict[str, Any]:
-        """`windows` is called for the samples, which are read one at a time, since a recording can last hours."""
-        return {"index": self.indices[position], "windows": partial(self._windows, self.indices[position])}
+    def __getitem__(self, number: int) -> Batch:
+        epoch, step = divmod(number, len(self))
+        if epoch != self._epoch:
+            self._epoch, self._draws = epoch, self.plan.of_epoch(epoch)
+        return self.reader.read(self._draws[step])
 
-    def _windows(self, index: int) -> Iterator[Wave]:
-        if index >= 0 and isinstance(item := self.items[index], Window):
-            yield item.read(self.rate)
-        elif index >= 0:
-            yield from (samples for _, samples in item.hearing.windows(open_file(item.clip.path), self.rate))
+
+@dataclass(frozen=True)
+class TestWindows:
+    """One batch of windows to score: short recordings of one length, or a run of one long recording's windows."""
+
+    recordings: Sequence[Recording]
+    audio: InputSettings
+    rate: int
+    first: int = 0
+    stop: int | None = None
+
+    def read(self) -> Batch:
+        """Cut the recordings as a detector does.
+
+        Returns:
+            The batch.
+        """
+        rows = [
+            (recording.clip, start, samples)
+            for recording in self.recordings
+            for start, samples in islice(
+                self.audio.windows(open_input(recording.clip.path), self.rate), self.first, self.stop
+            )
+        ]
+        clips, starts, samples = zip(*rows, strict=True)
+        return {
+            "waveform": torch.from_numpy(np.stack(samples)),
+            "path": [str(clip.path) for clip in clips],
+            "start": list(starts),
+            "anomaly": torch.tensor([{"anomaly": 1, "normal": 0}.get(clip.label, -1) for clip in clips]),
+            **clips[0].unit._asdict(),
+        }
+
+
+@dataclass(frozen=True)
+class HeldOutWindows:
+    """One batch of examples, without augmentation."""
+
+    reader: ExampleReader
+    indices: Sequence[int]
+
+    def read(self) -> Batch:
+        """Read the examples.
+
+        Returns:
+            The batch.
+        """
+        return self.reader.read([(index, 0) for index in self.indices])
+
+
+class EvaluationBatches(Dataset[Batch]):
+    """Batches in a fixed, shuffled order, so that any part of them is a fair sample.
+
+    Args:
+        batches: What each batch holds.
+    """
+
+    def __init__(self, batches: Sequence[TestWindows | HeldOutWindows]) -> None:
+        self.batches = random.Random(0).sample(batches, len(batches))
+
+    def __len__(self) -> int:
+        return len(self.batches)
+
+    def __getitem__(self, number: int) -> Batch:
+        return self.batches[number].read()
+
+
+def example_batches(reader: ExampleReader, batch_size: int) -> list[HeldOutWindows]:
+    """Deal examples into batches, so that each batch holds many classes.
+
+    Args:
+        reader: Reads the examples.
+        batch_size: The most clips per batch.
+
+    Returns:
+        The batches.
+    """
+    count = -(-len(reader.windows) // batch_size)
+    return [HeldOutWindows(reader, range(first, len(reader.windows), count)) for first in range(count)]
+
+
+def recording_batches(
+    recordings: Sequence[Recording], audio: Mapping[Unit, InputSettings], rate: int, batch_size: int
+) -> list[TestWindows]:
+    """Group recordings into batches of one section and one length.
+
+    Args:
+        recordings: The clips to score.
+        audio: Each section's settings.
+        rate: The sample rate.
+        batch_size: About the most windows per batch.
+
+    Returns:
+        The batches.
+    """
+    alike, batches = defaultdict(list), []
+    for recording in random.Random(0).sample(recordings, len(recordings)):
+        alike[recording.clip.unit, recording.rate, recording.seconds].append(recording)
+    for (unit, _, seconds), own in alike.items():
+        windows = max(int(2 * seconds / audio[unit].window) - 1, 1)  # they overlap by half; there may be one more
+        together = max(batch_size // windows, 1)
+        starts = range(0, max(windows - 1, 1), batch_size)
+        batches += [
+            TestWindows(own[first : first + together], audio[unit], rate, start, stop)
+            for first in range(0, len(own), together)
+            for start, stop in zip(starts, [*starts[1:], None], strict=True)
+        ]
+    return batches
+
+
+def _numbered(names: Sequence[str | None], known: Sequence[str]) -> torch.Tensor:
+    numbers = {name: number for number, name in enumerate(known)}
+    return torch.tensor([numbers.get(name, ABSENT) for name in names], dtype=torch.long)  # type: ignore[arg-type]

@@ -22,6 +22,14 @@ class Mixup:
     level: Literal["features", "waveform"] = "features"
 
     def draw(self, size: int) -> "Blend":
+        """Draw one batch's proportion and pairs.
+
+        Args:
+            size: The clips in the batch.
+
+        Returns:
+            The blend.
+        """
         if torch.rand(()) >= self.p:
             return Blend()
         return Blend(float(torch.distributions.Beta(self.alpha, self.alpha).sample()), torch.randperm(size))
@@ -29,10 +37,18 @@ class Mixup:
 
 @dataclass(frozen=True)
 class Blend:
-    """One batch's draw. The default leaves the batch as it is."""
+    """One batch's draw: `lam` of each clip, and the rest from its place in `permutation`. The default mixes nothing."""
 
-    share: float = 1.0
-    partners: Tensor | None = None
+    lam: float = 1.0
+    permutation: Tensor | None = None
 
     def __call__(self, batch: Tensor) -> Tensor:
-        return batch if self.partners is None else self.share * batch + (1 - self.share) * batch[self.partners]
+        """Blend a batch.
+
+        Args:
+            batch: Any tensor whose first dimension is the batch.
+
+        Returns:
+            The blended tensor.
+        """
+        return batch if self.permutation is None else self.lam * batch + (1 - self.lam) * batch[self.permutation]

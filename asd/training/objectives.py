@@ -9,9 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from asd.nn import Network, Outputs
-
-ABSENT = -100
-"""The target of an attribute that a clip does not have."""
+from asd.parts import Part
+from asd.training.batch import ABSENT
 
 
 @dataclass(frozen=True)
@@ -23,15 +22,15 @@ class Targets:
         return Targets(self.classes[rows], {name: values[rows] for name, values in self.attributes.items()})
 
 
-class Objective(nn.Module):
+class Objective(Part):
     """The network's outputs and the batch's targets to one number.
 
     Args:
         weight: Its weight in the task's loss.
     """
 
-    needs_attributes: ClassVar[bool] = False
-    needs_decoder: ClassVar[bool] = False
+    reads: ClassVar[tuple[str, ...]] = ("embedding", "logits")
+    """The outputs that it trains, among `embedding`, `logits`, `attributes` and `error`. No other head is built."""
 
     def __init__(self, weight: float = 1.0) -> None:
         super().__init__()
@@ -39,6 +38,17 @@ class Objective(nn.Module):
 
     def bind(self, network: Network) -> None:
         """Create parameters whose shape depends on the network. They are trained, and no part of a detector."""
+
+    def logits(self, outputs: Outputs) -> Tensor | None:
+        """Classify by the objective's own parameters, for the accuracy that is logged.
+
+        Args:
+            outputs: The network's outputs.
+
+        Returns:
+            A logit for each clip and class, or None if the objective has no such parameters.
+        """
+        return None
 
     def forward(self, outputs: Outputs, targets: Targets) -> Tensor:
         raise NotImplementedError
@@ -76,6 +86,8 @@ class BatchHardTriplet(Objective):
         margin: By how much the negative should be further, between embeddings of unit length.
     """
 
+    reads = ("embedding",)
+
     def __init__(self, weight: float = 1.0, margin: float = 0.3) -> None:
         super().__init__(weight)
         self.margin = margin
@@ -93,7 +105,7 @@ class BatchHardTriplet(Objective):
 class AttributeHeads(Objective):
     """The mean cross-entropy of one head per attribute, each over the clips that have the attribute."""
 
-    needs_attributes = True
+    reads = ("attributes",)
 
     def forward(self, outputs: Outputs, targets: Targets) -> Tensor:
         total = outputs["embedding"].new_zeros(())
@@ -108,7 +120,7 @@ class AttributeHeads(Objective):
 class SquaredError(Objective):
     """The mean squared error of the reconstruction."""
 
-    needs_decoder = True
+    reads = ("error",)
 
     def forward(self, outputs: Outputs, targets: Targets) -> Tensor:
         return outputs["error"].mean()
@@ -117,24 +129,31 @@ class SquaredError(Objective):
 class SubClusterAdaCos(Objective):
     """An angular softmax in which a class may have several centres (Wilkinghoff 2021). Score it by distance.
 
-    The scale is fixed at sqrt(2) ln(centres * classes - 1). The centres are random and stay where they are.
+    The scale is fixed at sqrt(2) ln(centres * classes - 1).
 
     Args:
         weight: Its weight in the task's loss.
         centres: Centres per class.
+        trainable: Train the centres, which start at random.
     """
 
-    directions: Tensor
+    reads = ("embedding",)
 
-    def __init__(self, weight: float = 1.0, centres: int = 16) -> None:
+    def __init__(self, weight: float = 1.0, centres: int = 16, trainable: bool = True) -> None:
         super().__init__(weight)
-        self.centres = centres
+        self.centres, self.trainable = centres, trainable
 
     def bind(self, network: Network) -> None:
+        """Create the centres. See `Objective.bind`."""
         directions = torch.randn(len(network.classes), self.centres, network.size)
-        self.register_buffer("directions", functional.normalize(directions, dim=2))
+        self.directions = nn.Parameter(functional.normalize(directions, dim=2), self.trainable)
+
+    def logits(self, outputs: Outputs) -> Tensor:
+        """Give each class the log-sum-exp of its centres' scaled cosines. See `Objective.logits`."""
+        points, centres = functional.normalize(outputs["embedding"]), functional.normalize(self.directions, dim=2)
+        cosines = torch.einsum("bd,cnd->bcn", points, centres)
+        return (math.sqrt(2) * math.log(max(cosines[0].numel() - 1, 2)) * cosines).logsumexp(2)
 
     def forward(self, outputs: Outputs, targets: Targets) -> Tensor:
-        cosines = torch.einsum("bd,cnd->bcn", functional.normalize(outputs["embedding"]), self.directions)
-        scale = math.sqrt(2) * math.log(cosines[0].numel() - 1)
-        return functional.cross_entropy((scale * cosines).logsumexp(2), targets.classes)
+        """Take the cross-entropy of those logits. See `Objective.forward`."""
+        return functional.cross_entropy(self.logits(outputs), targets.classes)

@@ -1,7 +1,7 @@
 """Which examples an epoch draws, and in which batches."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -66,33 +66,34 @@ class EpochBatches:
     """One rank's batches. They follow from the seed and the epoch alone, so a resumed run draws what it would have."""
 
     sampler: Sampler
-    targets: Sequence[int]
+    targets: Sequence[int] | Indices
     repeats: int
+    """How often each example is offered to the sampler."""
     batch_size: int
     seed: int
     rank: int = 0
     ranks: int = 1
-    position: Callable[[], tuple[int, int]] = lambda: (0, 0)
-    """The epoch, and how many of its batches are done."""
+    min_batches: int = 1
 
     def of_epoch(self, epoch: int) -> list[list[Draw]]:
-        rng = np.random.default_rng([self.seed, epoch])
-        batches = self.sampler.batches(np.tile(self.targets, self.repeats), self.batch_size, self.ranks, rng)
+        """Draw an epoch. The sampler is asked again until each rank has `min_batches`.
+
+        Args:
+            epoch: Its number, from 0.
+
+        Returns:
+            This rank's batches.
+        """
+        rng, targets = np.random.default_rng([self.seed, epoch]), np.tile(self.targets, self.repeats)
+        batches = self.sampler.batches(targets, self.batch_size, self.ranks, rng)
+        wanted = max(len(batches), self.min_batches * self.ranks)
+        while len(batches) < wanted:
+            batches += self.sampler.batches(targets, self.batch_size, self.ranks, rng)
         draws = [
             list(zip((batch % len(self.targets)).tolist(), rng.integers(2**62, size=len(batch)).tolist(), strict=True))
-            for batch in batches
+            for batch in batches[:wanted]
         ]
         return draws[self.rank :: self.ranks]
-
-    def __post_init__(self) -> None:
-        self._length = len(self.of_epoch(0))
-
-    def __len__(self) -> int:
-        return self._length
-
-    def __iter__(self) -> Iterator[list[Draw]]:
-        epoch, done = self.position()
-        yield from self.of_epoch(epoch)[done:]
 
 
 def _members(targets: Indices) -> list[Indices]:

@@ -7,7 +7,7 @@ model:
       init_args: {n_fft: 1024, hop_length: 512, n_mels: 128}
     backbone: {class_path: asd.nn.Timm, init_args: {name: resnet18}}
     scorer: {class_path: asd.scorers.KNN}
-    optimizer: {class_path: torch.optim.Adam, init_args: {lr: 1.0e-4, fused: true}}
+    optimizer: {class_path: torch.optim.Adam, init_args: {lr: 1.0e-4}}
 data:
   batch_size: 128
   sampler: {class_path: asd.training.MEUS}

@@ -12,7 +12,7 @@ model:
     mixup: {alpha: 0.2}
     other_machines: 0.1
     last_epochs: 10
-    optimizer: {class_path: torch.optim.Adam, init_args: {lr: 1.0e-4, fused: true}}
+    optimizer: {class_path: torch.optim.Adam, init_args: {lr: 1.0e-4}}
 data:
   batch_size: 32
 trainer:

@@ -6,7 +6,7 @@ model:
       class_path: asd.nn.LogMel
       init_args: {n_fft: 1024, hop_length: 512, n_mels: 128}
     backbone: {class_path: asd.nn.ConvAutoencoder}
-    optimizer: {class_path: torch.optim.Adam, init_args: {lr: 5.0e-4, fused: true}}
+    optimizer: {class_path: torch.optim.Adam, init_args: {lr: 5.0e-4}}
 data:
   batch_size: 64
   crop: 15872 # one window of 32 frames

@@ -14,7 +14,7 @@ model:
     objectives:
       - {class_path: asd.training.SubClusterAdaCos}
     scorer: {class_path: asd.scorers.Cosine}
-    optimizer: {class_path: torch.optim.AdamW, init_args: {lr: 1.0e-4, fused: true}}
+    optimizer: {class_path: torch.optim.AdamW, init_args: {lr: 1.0e-4}}
 data:
   batch_size: 8
 trainer:

@@ -8,7 +8,7 @@ model:
     backbone:
       class_path: asd.nn.Timm
       init_args: {name: mobilenetv2_050, frames: 64, hop: 8}
-    optimizer: {class_path: torch.optim.Adam, init_args: {lr: 1.0e-5, fused: true}}
+    optimizer: {class_path: torch.optim.Adam, init_args: {lr: 1.0e-5}}
 data:
   batch_size: 32
   crop: 32256 # one window of 64 frames

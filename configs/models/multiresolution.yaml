@@ -9,7 +9,7 @@ model:
       - {class_path: asd.training.SubClusterAdaCos, init_args: {centres: 16}}
     mixup: {alpha: 1.0, p: 0.5, level: waveform}
     scorer: {class_path: asd.scorers.Cosine}
-    optimizer: {class_path: torch.optim.AdamW, init_args: {lr: 1.0e-3, fused: true}}
+    optimizer: {class_path: torch.optim.AdamW, init_args: {lr: 1.0e-3}}
 data:
   batch_size: 64
 trainer:

@@ -1,22 +1,6 @@
 # Wang et al. 2022, section 2.1: the section classifier with the ResNet34 backbone.
+include: classifier
 model:
   class_path: asd.training.Classification
   init_args:
-    frontend:
-      class_path: asd.nn.STgram
-      init_args:
-        spectrogram:
-          class_path: asd.nn.LogMel
-          init_args: {n_fft: 1024, hop_length: 512, n_mels: 128, normalise: true}
     backbone: {class_path: asd.nn.Timm, init_args: {name: resnet34}}
-    objectives:
-      - {class_path: asd.training.CrossEntropy, init_args: {weight: 1.0}}
-      - {class_path: asd.training.BatchHardTriplet, init_args: {weight: 1.0, margin: 0.3}}
-      - {class_path: asd.training.AttributeHeads, init_args: {weight: 0.5}}
-    optimizer: {class_path: torch.optim.AdamW, init_args: {lr: 1.0e-3, fused: true}}
-    schedule: cosine
-data:
-  batch_size: 32
-  sampler: {class_path: asd.training.PK}
-trainer:
-  max_epochs: 50

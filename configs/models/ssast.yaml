@@ -5,7 +5,7 @@ model:
     width: 384
     layers: 12
     heads: 6
-    optimizer: {class_path: torch.optim.Adam, init_args: {lr: 1.0e-4, fused: true}}
+    optimizer: {class_path: torch.optim.Adam, init_args: {lr: 1.0e-4}}
 data:
   batch_size: 24
 trainer:

@@ -1,13 +1,14 @@
 """Autoencoders over short windows of a spectrogram."""
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 
 from torch import Tensor, nn
 
-from asd.errors import AsdError
 from asd.nn.backbones.base import Backbone, convolution
 from asd.nn.spectra import at_least
+from asd.parts import with_arguments
 
 
 class Autoencoder(Backbone):
@@ -21,12 +22,16 @@ class Autoencoder(Backbone):
     def forward(self, features: Tensor) -> Tensor:
         return self.reconstruct(features)[0]
 
+    def for_frames(self, frames: int) -> Backbone:
+        """Shorten the windows to the arrays' length. See `Backbone.for_frames`."""
+        return with_arguments(self, frames=frames) if frames < self.frames else self
+
     def reconstruct(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """The embedding, and the residual of each frame of each window: (batch, frames, bins)."""
         batch, _, bins, _ = features.shape
         windows = at_least(features, self.frames).unfold(3, self.frames, self.hop).permute(0, 3, 1, 2, 4).flatten(0, 1)
         codes = self.encoder(windows)
-        residuals = windows - self.decoder(codes)
+        residuals = windows - self.decoder(codes)[..., :bins, : self.frames]
         return codes.reshape(batch, -1, self.size).mean(1), residuals.mT.reshape(batch, -1, bins)
 
 
@@ -74,9 +79,7 @@ class ConvAutoencoder(Autoencoder):
         super().__init__()
         self.frames, self.hop, self.size = frames, hop, bottleneck
         shrink = 2 ** len(widths)
-        if bins % shrink or frames % shrink:
-            raise AsdError(f"ConvAutoencoder needs bins ({bins}) and frames ({frames}) that are multiples of {shrink}")
-        core = (widths[-1], bins // shrink, frames // shrink)
+        core = (widths[-1], math.ceil(bins / shrink), math.ceil(frames / shrink))
         flat = core[0] * core[1] * core[2]
         down = [convolution(inputs, outputs, 3, 2) for inputs, outputs in pairwise([channels, *widths])]
         self.encoder = nn.Sequential(*down, nn.Flatten(), nn.Linear(flat, bottleneck))

@@ -14,8 +14,30 @@ class Backbone(Part):
 
     size: int
 
+    def forward(self, features: Tensor) -> Tensor:
+        """Embed a batch.
 
-def mean_and_deviation(series: Tensor) -> Tensor:
+        Args:
+            features: Of shape (batch, channels, bins, frames).
+
+        Returns:
+            Embeddings of shape (batch, size).
+        """
+        raise NotImplementedError
+
+    def for_frames(self, frames: int) -> "Backbone":
+        """Suit the backbone to precomputed arrays, which all have one length.
+
+        Args:
+            frames: That length.
+
+        Returns:
+            The backbone itself, or a new one whose windows are no longer than the arrays.
+        """
+        return self
+
+
+def statistics_pooling(series: Tensor) -> Tensor:
     """Pool the last dimension."""
     mean = series.float().mean(-1, keepdim=True)
     return torch.cat([mean[..., 0], ((series - mean).square().mean(-1) + 1e-5).sqrt()], 1)

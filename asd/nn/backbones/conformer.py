@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any, ClassVar
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from asd.nn.backbones.base import Backbone, Residual, convolution, mean_and_deviation
+from asd.nn.backbones.base import Backbone, Residual, convolution, statistics_pooling
 
 
 class ResNetConformer(Backbone):
@@ -18,7 +20,10 @@ class ResNetConformer(Backbone):
         blocks: Number of Conformer blocks.
         heads: Attention heads per block.
         dropout: Dropout inside the Conformer blocks.
+        positions: Let attention see how far apart two frames are, through rotary position embeddings.
     """
+
+    if_absent: ClassVar[dict[str, Any]] = {"positions": False}
 
     def __init__(
         self,
@@ -29,6 +34,7 @@ class ResNetConformer(Backbone):
         blocks: int = 8,
         heads: int = 8,
         dropout: float = 0.05,
+        positions: bool = True,
     ) -> None:
         super().__init__()
         self.size = 2 * width
@@ -37,19 +43,19 @@ class ResNetConformer(Backbone):
             self.resnet.append(nn.Sequential(Residual(inputs, outputs, (2, 1)), Residual(outputs, outputs)))
             bins = math.ceil(bins / 2)
         self.project = nn.Linear(stages[-1] * bins, width)
-        self.conformer = nn.Sequential(*(_ConformerBlock(width, heads, dropout) for _ in range(blocks)))
+        self.conformer = nn.Sequential(*(_ConformerBlock(width, heads, dropout, positions) for _ in range(blocks)))
 
     def forward(self, features: Tensor) -> Tensor:
         frames = self.project(self.resnet(features).flatten(1, 2).mT)
-        return mean_and_deviation(self.conformer(frames).mT)
+        return statistics_pooling(self.conformer(frames).mT)
 
 
 class _ConformerBlock(nn.Module):
     """Gulati et al. 2020. torchaudio's block fixes the clip length when it is exported."""
 
-    def __init__(self, width: int, heads: int, dropout: float) -> None:
+    def __init__(self, width: int, heads: int, dropout: float, positions: bool) -> None:
         super().__init__()
-        self.heads, self.dropout = heads, nn.Dropout(dropout)
+        self.heads, self.dropout, self.positions = heads, nn.Dropout(dropout), positions
         self.before, self.after = (
             nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.SiLU(), nn.Linear(4 * width, width))
             for _ in range(2)
@@ -68,7 +74,22 @@ class _ConformerBlock(nn.Module):
     def forward(self, frames: Tensor) -> Tensor:
         frames = frames + self.dropout(self.before(frames)) / 2
         query, key, value = self.attend(frames).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        if self.positions:
+            query, key = _rotated(query), _rotated(key)
         attended = functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
         frames = frames + self.dropout(self.merge(attended))
         frames = frames + self.dropout(self.convolve(self.gate(frames).mT).mT)
         return self.norm(frames + self.dropout(self.after(frames)) / 2)
+
+
+def _rotated(vectors: Tensor) -> Tensor:
+    """Turn pairs of dimensions by an angle that grows with the frame, so that products depend on the frames' distance.
+
+    This is the relative encoding of Su et al. 2021. It has no weights and takes any length.
+    """
+    half = vectors.shape[-1] // 2
+    speeds = 10_000 ** (-torch.arange(half, device=vectors.device) / half)
+    angles = torch.arange(vectors.shape[-2], device=vectors.device)[:, None] * speeds
+    cos, sin = angles.cos().to(vectors.dtype), angles.sin().to(vectors.dtype)
+    first, second, rest = vectors[..., :half], vectors[..., half : 2 * half], vectors[..., 2 * half :]
+    return torch.cat([first * cos - second * sin, first * sin + second * cos, rest], -1)

@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 
 from asd.nn.backbones.base import Backbone, convolution
+from asd.nn.spectra import at_least
 
 
 class FCNN(Backbone):
@@ -36,6 +37,6 @@ class FCNN(Backbone):
         self.attention = nn.Sequential(nn.Linear(size, size // 2), nn.ReLU(), nn.Linear(size // 2, size))
 
     def forward(self, features: Tensor) -> Tensor:
-        maps = self.stages(features)
+        maps = self.stages(at_least(features, 3))
         mean = maps.mean((2, 3))
         return mean * (self.attention(mean) + self.attention(maps.amax((2, 3)))).sigmoid()

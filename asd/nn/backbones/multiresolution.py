@@ -6,7 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from asd.errors import AsdError
+from asd.errors import UnsuitableDataError
 from asd.nn.backbones.base import Backbone, Residual, convolution
 from asd.nn.spectra import at_least, decibels, power_frames
 
@@ -34,7 +34,9 @@ class MultiResolution(Backbone):
     ) -> None:
         super().__init__()
         if bins != 1:
-            raise AsdError("MultiResolution makes its own spectra: use it with the front end asd.nn.Waveform")
+            raise UnsuitableDataError(
+                "MultiResolution makes its own spectra, so it needs audio and the front end asd.nn.Waveform"
+            )
         self.size = branch_size * (len(n_ffts) + 1)
         self.register_buffer("window", torch.hann_window(spectrum_fft), persistent=False)
         self.branches = nn.ModuleList(_STFTBranch(n_fft, width, branch_size) for n_fft in n_ffts)

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from asd.errors import AsdError, missing_extra
+from asd.errors import UnsuitableDataError, missing_extra
 from asd.nn.backbones.base import Backbone
 from asd.nn.encoders import Encoder
 
@@ -18,7 +18,9 @@ class EncoderBackbone(Backbone):
     def __init__(self, channels: int, bins: int, encoder: Encoder, lora_rank: int = 0) -> None:
         super().__init__()
         if bins != 1:
-            raise AsdError("EncoderBackbone makes its own spectra: use it with the front end asd.nn.Waveform")
+            raise UnsuitableDataError(
+                "EncoderBackbone makes its own spectra, so it needs audio and the front end asd.nn.Waveform"
+            )
         self.encoder, self.size = encoder, encoder.bands * encoder.size
         if lora_rank:
             try:

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from asd.nn.backbones.base import Backbone, mean_and_deviation
+from asd.nn.backbones.base import Backbone, statistics_pooling
 
 
 class TDNN(Backbone):
@@ -26,4 +26,4 @@ class TDNN(Backbone):
         )
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.dense(mean_and_deviation(self.frames(features.flatten(1, 2))))
+        return self.dense(statistics_pooling(self.frames(features.flatten(1, 2))))

@@ -5,6 +5,7 @@ from torch import Tensor
 from asd.errors import AsdError
 from asd.nn.backbones.base import Backbone
 from asd.nn.spectra import at_least
+from asd.parts import with_arguments
 
 
 class Timm(Backbone):
@@ -13,7 +14,8 @@ class Timm(Backbone):
     Args:
         name: The model's name in timm.
         pretrained: Start from timm's published weights, which are downloaded.
-        frames: Hear the clip as windows of this many frames, and average their embeddings.
+        frames: Cut the clip into windows of this many frames, and average their embeddings. The network then also
+            gives `window_log_odds`, each class's mean log-odds over the windows.
         hop: Frames from one such window to the next.
     """
 
@@ -37,8 +39,23 @@ class Timm(Backbone):
         self.size = getattr(self.model, "head_hidden_size")  # noqa: B009
         self.frames, self.hop = frames, hop
 
+    def for_frames(self, frames: int) -> Backbone:
+        """Shorten the windows to the arrays' length. See `Backbone.for_frames`."""
+        return with_arguments(self, frames=frames) if frames < (self.frames or 0) else self
+
     def forward(self, features: Tensor) -> Tensor:
-        if self.frames is None:
-            return self.model(features)
+        """Embed a batch of features. See `Backbone.forward`."""
+        return self.model(features) if self.frames is None else self.window_embeddings(features).mean(1)
+
+    def window_embeddings(self, features: Tensor) -> Tensor:
+        """Embed each window of `frames` frames.
+
+        Args:
+            features: Of shape (batch, channels, bins, frames).
+
+        Returns:
+            Embeddings of shape (batch, windows, size).
+        """
+        assert self.frames is not None
         windows = at_least(features, self.frames).unfold(3, self.frames, self.hop).permute(0, 3, 1, 2, 4)
-        return self.model(windows.flatten(0, 1)).reshape(features.shape[0], -1, self.size).mean(1)
+        return self.model(windows.flatten(0, 1)).reshape(features.shape[0], -1, self.size)

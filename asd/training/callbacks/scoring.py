@@ -1,131 +1,193 @@
-"""Scores and official metrics from what the validation, test and prediction steps heard."""
+"""Scores and official metrics during validation, testing and prediction, from a detector like the one users keep."""
 
+import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
+import numpy as np
 import torch
 from lightning import Callback, Trainer
-from torch import Tensor, distributed
-from torchmetrics.functional.classification import binary_auroc
 
-from asd.clips import Clip
-from asd.detector.evidence import normal_of, stack
+from asd.data import Clip, Unit, Window
+from asd.data.splits import held_out_of
+from asd.detector import Detector, Verdict
+from asd.detector.assessment import Scored, held_out_results, outcomes
+from asd.detector.collection import Crop, extract_crops
+from asd.detector.fitting import fit_section
+from asd.detector.fusion import NetworkOutputs, rooted, snapshot_mean
+from asd.detector.networks import StoredNetwork
+from asd.errors import require_all
 from asd.evaluation import Outcome, evaluate
 from asd.files import write_csv
-from asd.nn import Outputs
-from asd.recordings import Window
-from asd.training.callbacks.plots import log_plots
-from asd.training.datasets import Scored
-from asd.training.examples import own_classes
+from asd.parts import describe
+from asd.training.callbacks.pictures import log_test_pictures
+from asd.training.callbacks.ranks import from_all_ranks, share_buffers
+from asd.training.checkpoints import KEY
+from asd.training.data import ClipDataModule
+from asd.training.labels import own_classes
+from asd.training.scorer_checks import check_scorer
 
-Heard = dict[int, list[list[Outputs]]]
-"""By item: for each snapshot, for each window."""
+log = logging.getLogger(__name__)
 
 
 class Scoring(Callback):
-    """Gathers each clip's outputs from all ranks exactly once, fits the task's scorer per section, and logs.
+    """Makes a detector of the task's weights and the DataModule's normal clips, and measures the test clips' scores.
 
     Metrics go to the loggers and scores to `STAGE_scores.csv`. They choose nothing unless a callback monitors them.
     """
 
     def __init__(self) -> None:
-        self.heard: Heard = {}
-        self.history: list[dict[int, float]] = []
-        """The last epochs' validation scores."""
-        self.latest: tuple[list[Outcome], Tensor] | None = None
+        self.clips: dict[str, Clip] = {}
+        self.windows: dict[tuple[str, float], tuple[float, float, np.ndarray]] = {}
+        """By path and start, each scored window's score, end and embedding."""
+        self.history: list[dict[str, float]] = []
+        """The last epochs' validation scores, by path."""
+        self.latest: tuple[list[Outcome], np.ndarray] | None = None
 
     def state_dict(self) -> dict[str, Any]:
+        """Keep the history in the checkpoint."""
         return {"history": self.history}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Take the history from the checkpoint."""
         self.history = state_dict["history"]
 
-    def on_validation_batch_end(
-        self, trainer: Trainer, pl_module: Any, outputs: Any, *args: Any, **kwargs: Any
-    ) -> None:
-        if outputs["index"] >= 0:
-            self.heard[outputs["index"]] = outputs["heard"]
+    def on_save_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: dict[str, Any]) -> None:
+        """Note what was trained on, so that a threshold can later be set on other clips."""
+        data = _data(trainer)
+        audio = {"channel": data.channel, "window": data.window}
+        checkpoint.setdefault(KEY, {}).update(scope=asdict(data.scope), audio=audio, heard=data.training_spans())
+
+    def on_load_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: dict[str, Any]) -> None:
+        """Hold out what the checkpoint was not trained on, whatever this run's `holdout` is."""
+        _data(trainer).trained_on = None if trainer.state.fn == "fit" else checkpoint[KEY].get("heard")
+
+    def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
+        """Refuse a scorer that does not suit the network before any training."""
+        _data(trainer).trained_on = None
+        _check(pl_module, _data(trainer).sections)
+
+    def on_validation_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
+        """Fit the detector. This runs after weight averaging has put its weights in place."""
+        data = _data(trainer)
+        recordings = [] if trainer.sanity_checking else data.recordings_to_score(not trainer.predicting)
+        self.clips, self.windows = {str(recording.clip.path): recording.clip for recording in recordings}, {}
+        pl_module.detector = _detector(trainer, pl_module, self.clips) if self.clips else None
+
+    on_test_epoch_start = on_predict_epoch_start = on_validation_epoch_start
+
+    def on_validation_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, *_: Any, **__: Any) -> None:
+        """Note each window's score. A batch that two ranks were given counts once."""
+        if outputs and "score" in outputs:
+            rows = zip(outputs["score"].tolist(), outputs["end"], outputs["embedding"].numpy(), strict=True)
+            self.windows.update(zip(zip(outputs["path"], outputs["start"], strict=True), rows, strict=True))
 
     on_test_batch_end = on_predict_batch_end = on_validation_batch_end
 
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
-        scores = self._finish(trainer, pl_module, "val")
-        if scores and trainer.state.fn == "fit" and pl_module.last_epochs > 1:
-            same_clips = [earlier for earlier in self.history if earlier.keys() == scores.keys()]
-            self.history = [*same_clips, scores][-pl_module.last_epochs :]
-            mean = {index: sum(epoch[index] for epoch in self.history) / len(self.history) for index in scores}
-            _log(pl_module, "val_last_epochs", _outcomes(pl_module.data.items, mean))
+        """Log the metrics, and during a fit with `last_epochs` also those of the last epochs' mean scores."""
+        by_path = self._finish(trainer, pl_module, "val")
+        if by_path and trainer.state.fn == "fit" and pl_module.last_epochs > 1:
+            scores = {path: outcome.score for path, outcome in by_path.items()}
+            self.history = [*(old for old in self.history if old.keys() == scores.keys()), scores]
+            del self.history[: -pl_module.last_epochs]
+            means = [o._replace(score=fmean(epoch[path] for epoch in self.history)) for path, o in by_path.items()]
+            _log(pl_module, "val_last_epochs", means)
 
     def on_test_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+        """Log the metrics and the pictures."""
         self._finish(trainer, pl_module, "test")
         self.on_train_end(trainer, pl_module)
 
     def on_predict_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+        """Write the scores."""
         self._finish(trainer, pl_module, "predict")
 
     def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
+        """Log the pictures of the latest validation."""
         if self.latest and trainer.is_global_zero:
-            log_plots(trainer, *self.latest)
+            log_test_pictures(trainer, *self.latest)
 
-    def _finish(self, trainer: Trainer, task: Any, stage: str) -> dict[int, float]:
-        heard, self.heard, items = _from_all_ranks(self.heard), {}, task.data.items
-        if trainer.sanity_checking or len(heard) < len(items):  # part of the clips would give a misleading figure
+    def _finish(self, trainer: Trainer, task: Any, stage: str) -> dict[str, Outcome]:
+        detector, task.detector = task.detector, None
+        if detector is None:
             return {}
-        scores, folder = _score(task, items, heard), trainer.log_dir
-        if trainer.is_global_zero and folder:
-            clips: list[Clip] = [items[index].clip for index in scores]
-            rows = [(str(clip.path), *clip.unit, score) for clip, score in zip(clips, scores.values(), strict=True)]
-            write_csv(Path(folder) / f"{stage}_scores.csv", [("path", "machine", "section", "score"), *rows])
+        windows = defaultdict(list)
+        for (path, start), row in sorted(
+            {k: v for part in from_all_ranks(self.windows) for k, v in part.items()}.items()
+        ):
+            windows[path].append((row[0], start, *row[1:]))
+        worst = {path: max(own, key=lambda row: row[0]) for path, own in windows.items()}
+
+        def verdicts(clips: list[Clip]) -> list[Verdict]:
+            rows = [(detector.sections[clip.unit], str(clip.path)) for clip in clips]
+            return [section.verdict([row[0] for row in windows[path]], *worst[path][1:3]) for section, path in rows]
+
+        clips = [self.clips[path] for path in windows]
+        scored: list[Scored] = list(zip(clips, verdicts(clips), strict=True))
         if stage != "predict":
-            embeddings = torch.cat([heard[index][-1][0]["embedding"] for index in scores])
-            self.latest = _outcomes(items, scores), embeddings
-            _log(task, stage, self.latest[0])
-        return scores
+            scored = require_all(held_out_results(detector, clips, score=verdicts))
+        if (folder := trainer.log_dir) and trainer.is_global_zero and not trainer.fast_dev_run:  # type: ignore[attr-defined]
+            rows = [(str(clip.path), *clip.unit, verdict.score) for clip, verdict in scored]
+            write_csv(Path(folder) / f"{stage}_scores.csv", [("path", "machine", "section", "score"), *rows])
+        if stage == "predict":
+            return {}
+
+        present = {(clip.unit, clip.label) for clip, _ in scored}
+        scored = [pair for pair in scored if {(pair[0].unit, "normal"), (pair[0].unit, "anomaly")} <= present]
+        if not scored:
+            log.warning("The %s batches that were run hold no section with both classes, so there is no AUC.", stage)
+            return {}
+        by_path = dict(zip((str(clip.path) for clip, _ in scored), outcomes(detector, scored), strict=True))
+        self.latest = list(by_path.values()), np.stack([worst[path][3] for path in by_path])
+        _log(task, stage, self.latest[0])
+        return by_path
 
 
-def rank_area(outcomes: Sequence[Outcome], max_fpr: float | None) -> float:
-    """torchmetrics squashes scores outside 0 to 1 with a sigmoid, which saturates, so it is given ranks."""
-    _, ranks = torch.tensor([outcome.score for outcome in outcomes], dtype=torch.float64).unique(return_inverse=True)
-    return float(
-        binary_auroc(ranks.double() / len(outcomes), torch.tensor([int(o.anomaly) for o in outcomes]), max_fpr)
-    )
+def _data(trainer: Trainer) -> ClipDataModule:
+    return trainer.datamodule  # type: ignore[attr-defined]
 
 
-def _from_all_ranks(heard: Heard) -> Heard:
-    if not distributed.is_initialized():
-        return heard
-    parts: list[Any] = [None] * distributed.get_world_size()
-    distributed.all_gather_object(parts, heard)
-    return {index: outputs for part in parts for index, outputs in part.items()}
+def _check(task: Any, sections: Mapping[Unit, Sequence[Window]]) -> None:
+    for unit, windows in sections.items():
+        task.network.check_input(windows[0].audio, str(windows[0].clip.path))
+        check_scorer(task.scorer, task.network.output_names, task.network.classes, unit)
 
 
-def _score(task: Any, items: Sequence[Window | Scored], heard: Heard) -> dict[int, float]:
-    by_unit = defaultdict(list)
-    for index, item in enumerate(items):
-        by_unit[item.clip.unit].append((index, item))
-    totals: dict[int, Tensor] = defaultdict(lambda: torch.zeros(()))
-    snapshots = len(heard[0])
-    for unit, members in by_unit.items():
-        for snapshot in range(snapshots):
-            references = [(item, heard[index][snapshot][0]) for index, item in members if isinstance(item, Window)]
-            task.scorer.fit(normal_of(references, own_classes(task.network.classes, unit)))
-            for index, item in members:
-                if isinstance(item, Scored):
-                    windows = heard[index][snapshot]
-                    totals[index] = totals[index] + task.scorer(stack(windows)).reshape(len(windows), -1).mean(1)
-    return {index: float(totals[index].max()) / snapshots for index in sorted(totals)}
+def _detector(trainer: Trainer, task: Any, clips: Mapping[str, Clip]) -> Detector:
+    """During a fit it holds the present weights, and otherwise the snapshots if there are any."""
+    data, network, device = _data(trainer), task.network, task.device
+    share_buffers(network)
+    networks = {"network": StoredNetwork.of(network, device)}
+    if task.snapshots and trainer.state.fn != "fit":
+        networks = {file.stem: StoredNetwork(describe(network), file) for file in task.snapshots}
+
+    def shared_out(own: Mapping[str, StoredNetwork], crops: Sequence[Crop]) -> list[tuple[list[int], NetworkOutputs]]:
+        indices = range(trainer.global_rank, len(crops), trainer.world_size)
+        batches = extract_crops(own, [crops[index] for index in indices], device)
+        ours = [([indices[row] for row in rows], outputs) for rows, outputs in batches]
+        return [batch for part in from_all_ranks(ours) for batch in part]
+
+    sections, spans = [], data.training_spans()
+    scored = {unit: data.sections[unit] for unit in sorted({clip.unit for clip in clips.values()})}
+    _check(task, scored)
+    for unit, windows in scored.items():
+        tree = rooted(snapshot_mean("network", networks, task.scorer, own_classes(network.classes, unit)))
+        held_out = held_out_of(windows, spans)
+        sections.append(fit_section(tree, networks, windows, held_out, device, extraction=shared_out, to_keep=False))
+    return Detector(sections, {})
 
 
-def _outcomes(items: Sequence[Window | Scored], scores: dict[int, float]) -> list[Outcome]:
-    clips = [(items[index].clip, score) for index, score in scores.items()]
-    return [Outcome(*clip.unit, clip.domain, clip.label == "anomaly", score, None, clip.year) for clip, score in clips]
-
-
-def _log(task: Any, stage: str, outcomes: list[Outcome]) -> None:
-    figures = evaluate(outcomes, area=rank_area)
+def _log(task: Any, stage: str, measured: list[Outcome]) -> None:
+    figures = evaluate([outcome._replace(flagged=None) for outcome in measured])
     logged = {f"{stage}/{key}": figures[key] for key in ("official", "auc", "pauc")}
     for machine, totals in figures["machines"].items():
         logged |= {f"{stage}/{machine}/{key}": value for key, value in totals.items()}
-    task.log_dict(logged, sync_dist=True)
+    for row in figures["sections"]:
+        name = "/".join(filter(None, [stage, row["machine"], f"section_{row['section']}", row.get("domain")]))
+        logged |= {f"{name}/{key}": row[key] for key in ("auc", "pauc")}
+    task.log_dict({name: torch.tensor(value, device=task.device) for name, value in logged.items()}, sync_dist=True)

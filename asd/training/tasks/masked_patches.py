@@ -1,6 +1,5 @@
 """SSAST's pre-training (Gong et al. 2022): tell masked patches apart, and reconstruct them."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,16 +7,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from asd.errors import AsdError
+from asd.errors import AsdError, UnsuitableDataError
 from asd.files import check_output
 from asd.nn import Encoder
 from asd.nn.encoders import AST
-from asd.recordings import Window
-from asd.training.examples import Examples, Scope
-from asd.training.tasks.base import Task
+from asd.training.batch import Batch, DataSummary, Requirements
+from asd.training.tasks.base import Losses, Task
 
 _PATCH, _BINS = 16, 128
 _WRITTEN_BY = "asd_wrote_this"  # a key near the top of config.json, whose keys are sorted
+_MOST_FRAMES = 1024
 _HOP = 160  # samples per filterbank frame
 
 
@@ -30,14 +29,11 @@ class MaskedPatches(Task):
         width: Width of the transformer.
         layers: Its depth.
         heads: Attention heads per layer.
-        frames: Frames of 10 ms that the model hears at once. By default the clips' length, up to 1024.
+        frames: Frames of 10 ms that the model takes at once. By default the clips' length, up to 1024.
         masked: The share of patches that are masked, in clusters of 3 by 3 to 5 by 5.
         reconstruction_weight: Weight of the squared error beside the InfoNCE loss.
         out: Where to write the model. By default `encoder` in the run's folder.
     """
-
-    sample_rate = Encoder.sample_rate
-    scorer = None
 
     def __init__(
         self,
@@ -54,12 +50,16 @@ class MaskedPatches(Task):
         self.width, self.layers, self.heads, self.frames = width, layers, heads, frames
         self.masked, self.reconstruction_weight, self.out = masked, reconstruction_weight, out
 
-    def choose_examples(self, windows: Sequence[Window], scope: Scope) -> Examples:
-        return Examples(windows, ["audio"] * len(windows))
+    def requirements(self) -> Requirements:
+        """Ask for audio at the encoder's rate. See `Task.requirements`."""
+        return Requirements(Encoder.sample_rate)
 
-    def build(self, examples: Examples) -> None:
-        longest = max(window.seconds for window in examples.windows) * self.sample_rate / _HOP
-        frames = self.frames or min(-(-int(longest) // _PATCH) * _PATCH, 1024)
+    def build(self, data: DataSummary) -> None:
+        """Create the transformer and its two heads. See `Task.build`."""
+        if data.shape:
+            raise UnsuitableDataError("SSAST is pre-trained on audio, and these clips are features")
+        longest = data.seconds * Encoder.sample_rate / _HOP if data.seconds else _MOST_FRAMES
+        frames = self.frames or min(-(-int(longest) // _PATCH) * _PATCH, _MOST_FRAMES)
         if frames % _PATCH:
             raise AsdError(f"frames must be a multiple of {_PATCH}, not {frames}")
         shape = {"hidden_size": self.width, "intermediate_size": 4 * self.width, "num_hidden_layers": self.layers}
@@ -72,21 +72,29 @@ class MaskedPatches(Task):
             nn.Sequential(nn.Linear(self.width, self.width), nn.ReLU(), nn.Linear(self.width, _PATCH**2))
             for _ in range(2)
         )
+        self.is_built = True
 
-    def losses(self, batch: dict[str, Any]) -> tuple[Tensor, dict[str, Tensor]]:
+    def configure_model(self) -> None:
+        """Build the transformer from the data even if a checkpoint is given, since that holds only its weights."""
+        super().configure_model()
+        if not self.is_built:
+            self.connect(self.trainer.datamodule)  # type: ignore[attr-defined]
+
+    def losses(self, batch: Batch) -> Losses:
+        """Mask patches, and score how well they are told apart and rebuilt. See `Task.losses`."""
         with torch.autocast(self.device.type, enabled=False):
             features = self.encoder.filterbank(batch["waveform"])
         frames, bands = self.encoder.frames, self.encoder.bands
         start = int(torch.randint(max(features.shape[1] - frames, 0) + 1, ()))
         features = features[:, start : start + frames]
-        heard_steps = max(features.shape[1] // _PATCH, 1)
+        real_steps = max(features.shape[1] // _PATCH, 1)
         features = functional.pad(
             features, (0, 0, 0, frames - features.shape[1]), value=self.encoder.filterbank.padding
         )
 
         patches = features.unflatten(1, (-1, _PATCH)).unflatten(3, (-1, _PATCH)).permute(0, 3, 1, 2, 4).flatten(3)
         hidden = torch.zeros(patches.shape[:3], dtype=torch.bool)
-        hidden[..., :heard_steps] = torch.stack([cluster_mask(bands, heard_steps, self.masked) for _ in patches])
+        hidden[..., :real_steps] = torch.stack([cluster_mask(bands, real_steps, self.masked) for _ in patches])
         hidden = hidden.to(self.device)
         shown = torch.where(hidden[..., None], self.mask, patches)
         tokens = self.encoder.tokens(
@@ -96,7 +104,7 @@ class MaskedPatches(Task):
         tokens, truth = (values[hidden].unflatten(0, (len(patches), -1)) for values in (tokens, patches))
         terms = masked_losses(self.match(tokens).float(), self.rebuild(tokens).float(), truth)
         total = terms["info_nce"] + self.reconstruction_weight * terms["squared_error"]
-        return total, {name: value.detach() for name, value in terms.items()}
+        return Losses(total, {name: value.detach() for name, value in terms.items()})
 
     def on_fit_start(self) -> None:
         if self.out:

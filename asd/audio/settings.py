@@ -1,0 +1,82 @@
+"""What a detector asks of a recording."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from asd.audio.decoders import open_file
+from asd.audio.features import Features
+from asd.audio.sources import Source
+from asd.audio.streams import Wave, cut, resample, slide, usable_band
+from asd.errors import AsdError
+
+MIN_SECONDS = 0.3
+"""No shorter recording is trained on or scored."""
+_SHORTEST = 0.25  # of a window: below this, a clip is too short to judge
+_DROPOUT = 0.25  # of a window, beyond what normal clips hold
+
+
+@dataclass(frozen=True)
+class AudioSettings:
+    """How the audio of one machine and section is read."""
+
+    channel: int
+    recorded_rate: int
+    """The lowest rate among the training recordings. Nothing above its band is heard."""
+    window: float
+    """Seconds."""
+    dropout: float = 1.0
+    """The share of digital silence from which a window is never normal."""
+
+    @property
+    def min_seconds(self) -> float:
+        return max(MIN_SECONDS, _SHORTEST * self.window)
+
+    def blocks(self, source: Source, rate: int, start: float = 0) -> Iterator[Wave]:
+        narrow = min(rate, self.recorded_rate)
+        if usable_band(source.rate) < usable_band(narrow):
+            raise AsdError(
+                f"{source.name}: recorded at {source.rate} Hz, which lacks the band up to "
+                f"{usable_band(narrow):.0f} Hz that the detector listens to; record at {narrow} Hz"
+            )
+        return resample(source.blocks(self.channel, narrow, start), narrow, rate)
+
+    def windows(self, source: Source | Features, rate: int) -> Iterator[tuple[float, Wave]]:
+        """The start and the samples of each window that a recording is judged by."""
+        if isinstance(source, Features):
+            raise AsdError(f"{source.name}: these are features, and the detector was trained on audio")
+        for start, samples in slide(self.blocks(source, rate), round(self.window * rate)):
+            if len(samples) < round(self.min_seconds * rate):
+                raise AsdError(
+                    f"{source.name}: too short to judge: {len(samples) / rate:.2f} s, and this detector needs "
+                    f"{self.min_seconds:.2f} s"
+                )
+            yield start / rate, samples
+
+    def read(self, path: Path, spans: Iterable[tuple[float, float]], rate: int) -> Iterator[Wave]:
+        """Read stretches of a recording in one pass.
+
+        Args:
+            path: The file.
+            spans: The start and the length of each stretch in seconds. The starts must not decrease.
+            rate: The sample rate to give.
+
+        Returns:
+            The samples of each stretch.
+        """
+        spans = list(spans)
+        seek = spans[0][0] if len(spans) == 1 else 0
+        places = [(round((start - seek) * rate), round(seconds * rate)) for start, seconds in spans]
+        return cut(self.blocks(open_file(path), rate, seek), places)
+
+    def allowing(self, silent_shares: Iterable[float]) -> "AudioSettings":
+        """Raise the limit for dropouts, since some recorders gate or pad healthy sound with silence.
+
+        Args:
+            silent_shares: The share of digital silence in each healthy recording.
+
+        Returns:
+            Settings under which twice the largest share, and a quarter of a window more, is a dropout.
+        """
+        shares = [min(_DROPOUT + 2 * share, 1.0) for share in silent_shares]
+        return replace(self, dropout=max([self.dropout, *shares]))

@@ -1,0 +1,70 @@
+"""The command `asd export`."""
+
+import logging
+import tempfile
+from argparse import Namespace
+from pathlib import Path
+
+from asd.audio import FeatureSettings
+from asd.cli import options as shared
+from asd.errors import AsdError, missing_extra
+from asd.files import check_output
+
+log = logging.getLogger(__name__)
+
+_MOST_CHECKED = 20
+_OUR_ONNX = b"\x12\x03asd"  # the producer's name
+
+
+def register(commands: shared.Commands) -> None:
+    """Add the arguments to the list of `commands`."""
+    parser = shared.command(commands, export)
+    parser.add_argument("detector", type=Path, metavar="DETECTOR|CHECKPOINT")
+    shared.add_unit(parser)
+    parser.set_defaults(device="cpu")
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="FILE", help=".onnx, or for a checkpoint .safetensors"
+    )
+    parser.add_argument("--check", dest="data", type=Path, nargs="+", metavar="AUDIO", help="also check on these clips")
+
+
+def export(options: Namespace) -> None:
+    """Write a detector as one ONNX file from waveform to verdict, or a checkpoint's network."""
+    try:
+        (_export_checkpoint if options.detector.is_file() else _export_detector)(options)
+    except ModuleNotFoundError as error:
+        raise missing_extra(f"ONNX export, which imports {error.name},", "export") from None
+
+
+def _export_detector(options: Namespace) -> None:
+    from asd.deploy.export import TOLERANCE
+    from asd.deploy.export import export as write
+
+    if options.out.suffix == ".safetensors":
+        raise AsdError("a detector's folder already is safetensors with a config; export it as .onnx")
+    check_output(options.out, _OUR_ONNX)
+    section = shared.detector_from(options).profile(options.machine, options.section)
+    paths = [clip.path for clip in shared.clips_from(options)] if options.data else []
+    paths = paths[:: -(-len(paths) // _MOST_CHECKED) or 1]
+    log.info("Exporting %s and checking the result; this takes seconds to minutes per network.", section.unit)
+    difference = write(section, options.out, paths)
+    takes = "features" if isinstance(section.audio, FeatureSettings) else f"{section.sample_rate} Hz"
+    print(f"Wrote {options.out}, which takes {takes}.")
+    print(f"On test signals and {len(paths)} of your clips (--check) it gives the detector's verdicts.")
+    print(f"Scores differ by at most {difference:.1g} deviations of the normal scores; the limit is {TOLERANCE:g}.")
+
+
+def _export_checkpoint(options: Namespace) -> None:
+    from asd.deploy import checkpoint
+    from asd.training.checkpoints import read_checkpoint
+
+    with tempfile.TemporaryDirectory() as scratch:
+        network = read_checkpoint(options.detector, Path(scratch)).networks[-1]
+        if options.out.suffix == ".safetensors":
+            check_output(options.out, b'"backbone.')
+            check_output(options.out.with_suffix(".json"), b'"asd.nn.Network"')
+            print(f"Wrote {options.out} and {checkpoint.export_safetensors(network, options.out)}")
+        else:
+            check_output(options.out, _OUR_ONNX)
+            checkpoint.export_onnx(network, options.out)
+            print(f"Wrote {options.out}")

@@ -1,0 +1,61 @@
+"""The record of one recording, and the vocabulary of its fields."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+DEFAULT_MACHINE = "machine"
+DEFAULT_SECTION = "00"
+
+LABELS = {"normal": "normal", "anomaly": "anomaly", "abnormal": "anomaly", "anomalous": "anomaly"}
+SPLITS = ("train", "test", "supplemental")
+DOMAINS = ("source", "target")
+
+
+class Unit(NamedTuple):
+    """One section of one machine: what has its own normal sound and threshold."""
+
+    machine: str
+    section: str
+
+    def __str__(self) -> str:
+        return f"{self.machine}/{self.section}"
+
+
+@dataclass(frozen=True)
+class Clip:
+    """A recording and what its layout says of it. `None` means that the layout does not say."""
+
+    path: Path
+    machine: str = DEFAULT_MACHINE
+    section: str | None = None
+    split: str | None = None
+    domain: str | None = None
+    label: str | None = None
+    attributes: Mapping[str, str] = field(default_factory=dict, hash=False)
+    machine_is_guess: bool = False
+    """The layout names no machine, so `machine` is a folder's name or the default."""
+    year: int | None = None
+    """2020 or 2021 where the layout shows that year's metrics apply."""
+    time: str | None = None
+    """When it was recorded, as a manifest's `time` column gives it."""
+
+    @property
+    def unit(self) -> Unit:
+        return Unit(self.machine, self.section or DEFAULT_SECTION)
+
+    @property
+    def trainable(self) -> bool:
+        return self.label != "anomaly" and self.split in (None, "train")
+
+    @property
+    def testable(self) -> bool:
+        return self.label is not None and self.split in (None, "test")
+
+
+def section_name(text: str) -> str:
+    """`0`, `00`, `id_00` and `section_00` are one section. Other names stay as they are."""
+    match = re.fullmatch(r"(?:id_|section_)?(\d+)(?:\.0+)?", text, re.IGNORECASE)
+    return f"{int(match[1]):02d}" if match else text

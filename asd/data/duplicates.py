@@ -1,0 +1,44 @@
+"""Telling copies of a recording from other recordings of the same machine."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from asd.audio import Wave
+
+_PRINT_BINS = 256
+_COPY_LIKENESS = 0.6  # unrelated recordings give 0 with a deviation of about 0.06
+
+
+def originals(fingerprints: Sequence[Wave], digests: Sequence[str], seconds: Sequence[float]) -> list[int]:
+    """For each recording, the index of the first longest one that is the same sound, whatever its gain or format."""
+    order = sorted(range(len(digests)), key=lambda index: -round(seconds[index]))
+    if not any(fingerprint.any() for fingerprint in fingerprints):  # features are copies only if they are equal
+        first_of: dict[str, int] = {}
+        return [first_of.setdefault(digest, index) for index, digest in enumerate(digests)]
+    prints = np.stack([fingerprints[index] for index in order])
+    # Where most recordings are alike, as those that a trigger starts in a quiet room, only a closer likeness is a copy.
+    usual = float(np.median(prints[:200] @ prints[:200].T)) if len(order) >= 5 else 0.0
+    found = list(range(len(order)))
+    by_digest: dict[str, int] = {}
+    for first in range(0, len(order), 512):
+        likeness = prints[first : first + 512] @ prints[: first + 512].T
+        for position, row in enumerate(likeness > _COPY_LIKENESS + 0.45 * max(usual, 0), first):
+            index, earlier = order[position], np.flatnonzero(row[:position])
+            match = found[order[earlier[0]]] if len(earlier) else index
+            found[index] = by_digest.setdefault(digests[index], match)
+    return found
+
+
+def fingerprint_of(samples: Wave, rate: int) -> Wave:
+    """The signs of one long spectrum. Copies share them; two recordings of one steady machine differ in phase."""
+    length = 4 * rate
+    bins = np.linspace(400, min(14_000, length // 2 - 50), _PRINT_BINS).astype(int)  # quarters of a hertz
+    signs = np.sign(np.fft.rfft(samples * _taper(len(samples)), length)[bins].real)
+    return (signs / np.sqrt(_PRINT_BINS)).astype(np.float32)
+
+
+@lru_cache(maxsize=4)
+def _taper(length: int) -> Wave:
+    return np.hanning(length).astype(np.float32)

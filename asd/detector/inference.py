@@ -1,0 +1,109 @@
+"""The one way from windows to the networks' outputs. Validation, calibration and scoring all take it."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from asd.audio import Wave
+from asd.detector.device import exact_inference
+from asd.detector.fusion import NetworkOutputs
+from asd.detector.networks import StoredNetwork
+from asd.errors import unknown
+from asd.nn import Outputs
+
+Key = TypeVar("Key")
+
+_CPU_SAMPLES, _GPU_SAMPLES = 640_000, 10_240_000  # per batch: 4 or 64 clips of 10 s at 16 kHz
+_LARGEST_BATCH = 256
+_OPEN_BATCHES = 8
+
+
+def batch_size_for(samples: int, device: torch.device) -> int:
+    """Choose how many windows run at once. A CPU is quickest while a batch's spectra fit in its cache.
+
+    Args:
+        samples: The size of one window.
+        device: Where the networks run.
+
+    Returns:
+        The batch size.
+    """
+    return min(max((_CPU_SAMPLES if device.type == "cpu" else _GPU_SAMPLES) // samples, 1), _LARGEST_BATCH)
+
+
+def batched(
+    windows: Iterable[tuple[Key, Wave]], device: torch.device, batch_size: int | None = None
+) -> Iterator[tuple[list[Key], Tensor]]:
+    """Stack windows of equal length, in constant memory. No window is padded, since that would change its score.
+
+    Args:
+        windows: Each window's samples, with any key by which the caller knows it again.
+        device: Where the batches will run, which decides their size.
+        batch_size: Windows per batch, in place of the size that suits the device.
+
+    Yields:
+        The keys and samples of each batch. Windows of one length keep their order.
+    """
+    waiting: dict[tuple[int, ...], list[tuple[Key, Wave]]] = {}
+
+    def take(shape: tuple[int, ...]) -> tuple[list[Key], Tensor]:
+        keys, samples = zip(*waiting.pop(shape), strict=True)
+        return list(keys), torch.from_numpy(np.stack(samples))
+
+    for key, samples in windows:
+        waiting.setdefault(samples.shape, []).append((key, samples))
+        if len(waiting[samples.shape]) >= (batch_size or batch_size_for(samples.size, device)):
+            yield take(samples.shape)
+        elif len(waiting) > _OPEN_BATCHES:
+            yield take(next(iter(waiting)))
+    yield from map(take, list(waiting))
+
+
+def extract(networks: Mapping[str, StoredNetwork], batch: Tensor, device: torch.device) -> NetworkOutputs:
+    """Run every network on one batch, in full float32.
+
+    Args:
+        networks: The networks by name. One that has several names runs once.
+        batch: Windows of equal length.
+        device: Where the networks run.
+
+    Returns:
+        Each network's outputs, on the CPU.
+    """
+    batch, results = batch.to(device), {}
+    with exact_inference(device):
+        for network in dict.fromkeys(networks.values()):
+            results[network] = {name: value.cpu() for name, value in network.on(device)(batch).items()}
+    return {name: results[network] for name, network in networks.items()}
+
+
+def pick(outputs: Outputs, names: Iterable[str]) -> Outputs:
+    """Keep some of a network's outputs.
+
+    Args:
+        outputs: All of them.
+        names: The ones to keep.
+
+    Returns:
+        Those outputs, in the order of their names.
+    """
+    for name in names:
+        if name not in outputs:
+            raise unknown("network output", name, outputs)
+    return {name: outputs[name] for name in sorted(names)}
+
+
+def row_of(outputs: NetworkOutputs, row: int) -> NetworkOutputs:
+    """Copy one window's outputs out of a batch.
+
+    Args:
+        outputs: Each network's outputs for the batch.
+        row: The window's place in the batch.
+
+    Returns:
+        The outputs as a batch of one.
+    """
+    return {net: {name: value[row : row + 1].clone() for name, value in own.items()} for net, own in outputs.items()}

@@ -1,0 +1,104 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from safetensors.torch import load_file
+from support import RATE, SMALL_TDNN, checkpoint_in, small_ast, sound, write
+
+import asd
+from asd import shipped
+from asd.deploy import export, graphs
+from asd.parts import rebuild
+from asd.recipes.recipe import Recipe
+
+SAME_GRAPH = {"default", "ae-ic", "ae-ic-mahalanobis", "acic-selected", "best"}  # as a recipe that is exported below
+SAME_GRAPH |= {f"wang2022-{member}" for member in ("autoencoder", "binary", "classifier", "distance")}
+
+
+@pytest.fixture(scope="session")
+def exported(detector, healthy):
+    export.export(detector.profile(), healthy.parent / "model.onnx", [healthy / "0000.wav"])
+    return onnxruntime.InferenceSession(healthy.parent / "model.onnx")
+
+
+@pytest.fixture(scope="session")
+def autoencoder(healthy):
+    asd.train(healthy, healthy.parent / "autoencoder", recipe=Recipe.load("baseline-ae", quick=True))
+    return healthy.parent / "autoencoder"
+
+
+@pytest.mark.parametrize("seconds", [0.5, 0.8, 2, 3, 3.01, 4, 9.3])
+def test_a_batch_of_any_length_gets_the_detectors_verdicts(exported, detector, seconds):
+    batch = np.stack([sound(100, seconds=seconds), sound(101, "impacts", seconds=seconds)])
+    scores, anomalous = exported.run(["score", "anomalous"], {"waveform": batch})
+    expected = [detector.score(samples, RATE) for samples in batch]
+    spread = np.std([known.scores[0] for known in detector.profile().records])
+    assert scores.tolist() == pytest.approx([verdict.score for verdict in expected], abs=1e-3 * spread)
+    assert anomalous.tolist() == [verdict.anomalous for verdict in expected]
+
+
+def test_a_lasting_fault_and_a_dropout_get_the_detectors_verdicts(exported, detector):
+    healthy = sound(100, seconds=30)
+    batch = [healthy + size * np.sin(np.arange(len(healthy))) for size in np.linspace(0, 0.002, 8)]
+    batch = np.float32([*batch, np.r_[healthy[:-RATE], np.zeros(RATE)]])
+    expected = [detector.score(samples, RATE) for samples in batch]
+    assert any(verdict.anomalous and verdict.score < expected[0].threshold for verdict in expected)
+    scores, anomalous = exported.run(None, {"waveform": batch})
+    assert scores.tolist() == pytest.approx([verdict.score for verdict in expected], rel=1e-3)
+    assert anomalous.tolist() == [verdict.anomalous for verdict in expected]
+
+
+def test_silence_and_nan_are_never_normal_and_the_settings_are_inside(exported):
+    broken = np.stack([np.zeros(2 * RATE, np.float32), sound(0)])
+    broken[1, 99] = np.nan
+    assert exported.run(["anomalous"], {"waveform": broken})[0].all()
+    assert exported.get_modelmeta().custom_metadata_map["sample_rate"] == "16000"
+
+
+def test_a_model_that_disagrees_is_not_written(cli, autoencoder, monkeypatch):
+    cli("export", autoencoder, "--out", "m.onnx")
+    before = Path("m.onnx").read_bytes()
+    assert sys.prefix.encode() not in before
+    honest = export._WindowScore.forward
+    monkeypatch.setattr(export._WindowScore, "forward", lambda self, window: 1.01 * honest(self, window))
+    assert "not written" in cli("export", autoencoder, "--out", "m.onnx", status=1).err
+    assert [path.read_bytes() for path in Path().iterdir()] == [before]
+
+
+def test_past_the_size_limit_the_weights_go_beside_the_model(cli, autoencoder, monkeypatch):
+    monkeypatch.setattr(graphs, "_LARGEST_FILE", 1000)
+    for _ in range(2):
+        cli("export", autoencoder, "--out", "m.onnx")
+    (weights,) = Path().glob("*.weights")
+    assert weights.stat().st_size > 5 * Path("m.onnx").stat().st_size
+    (score,) = onnxruntime.InferenceSession("m.onnx").run(["score"], {"waveform": sound(100)[None]})
+    assert score[0] == pytest.approx(asd.Detector.load(autoencoder).score(sound(100), RATE).score, rel=1e-5)
+
+
+def test_a_checkpoint_exports_both_ways(cli, tiny):
+    cli("fit", *SMALL_TDNN, "--data.root", tiny, "--trainer.max_epochs", 1)
+    for name in "m.onnx", "m.safetensors", "m.safetensors":
+        cli("export", checkpoint_in("runs"), "--out", name)
+    network, batch = rebuild(json.loads(Path("m.json").read_text())).eval(), np.stack([sound(0), sound(1)])
+    network.load_state_dict(load_file("m.safetensors"))
+    (logits,) = onnxruntime.InferenceSession("m.onnx").run(["logits"], {"waveform": batch})
+    np.testing.assert_allclose(logits, network(torch.tensor(batch))["logits"].detach(), atol=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", sorted(set(shipped.names("recipes")) - SAME_GRAPH))
+def test_every_recipe_exports_and_runs_without_torch(cli, tiny, name):
+    if encoder := name.startswith("encoder") and "ast":
+        small_ast(encoder)
+    detector = asd.train(tiny / "tonal", "d", recipe=Recipe.load(name, quick=True, encoder=encoder or None))
+    cli("export", "d", "--section", 1, "--out", "m.onnx", "--check", tiny / "tonal/test")
+    np.save("clip.npy", sound(5, seconds=1)[None])
+    code = "import sys, numpy, onnxruntime as o; print(o.InferenceSession('m.onnx').run(None, {'waveform': numpy.load('clip.npy')})[0][0]); assert 'torch' not in sys.modules"  # noqa: E501
+    expected = detector.score(write("clip.wav", np.load("clip.npy")[0], subtype="FLOAT"), section=1).score
+    spread = detector.profile(section=1).scale.spread
+    assert float(subprocess.check_output([sys.executable, "-c", code])) == pytest.approx(expected, abs=1e-3 * spread)
