@@ -1,4 +1,6 @@
+import logging
 import os
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,6 +38,9 @@ def cli(capsys):
 
     def run(*arguments, status=0):
         capsys.readouterr()
+        for name in "lightning", "lightning.pytorch", "lightning.fabric":  # they keep the stream of their import
+            for handler in logging.getLogger(name).handlers:
+                handler.stream = sys.stderr
         result = Run(main([str(argument) for argument in arguments]), *capsys.readouterr())
         assert result.status == status, result.err
         return result

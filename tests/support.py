@@ -1,12 +1,17 @@
 """Synthetic recordings and small helpers for the tests."""
 
+import contextlib
 import csv
+import socket
 import sys
+import threading
 from pathlib import Path
 
+import httpx
 import numpy as np
 import soundfile
 import torch
+import uvicorn
 
 from asd.synthetic import Fault, Machine
 
@@ -68,3 +73,20 @@ def logged(folder, key):
 
 def weights(folder):
     return torch.load(checkpoint_in(folder))["state_dict"]
+
+
+@contextlib.contextmanager
+def running(app):
+    """A client of the app, which is served on a loopback port."""
+    server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        thread = threading.Thread(target=server.run, args=[[listener]])
+        thread.start()
+        try:
+            with httpx.Client(
+                base_url=f"http://127.0.0.1:{listener.getsockname()[1]}", timeout=120, trust_env=False
+            ) as client:
+                yield client
+        finally:
+            server.should_exit = True
+            thread.join()

@@ -13,6 +13,7 @@ from asd.audio import riff
 from asd.audio.sources import BLOCK, Source
 from asd.audio.streams import Wave
 from asd.errors import AsdError
+from asd.files import StrPath
 
 _MP4 = {".m4a", ".mp4"}
 _HEADERLESS = {".raw", ".pcm"}
@@ -26,7 +27,16 @@ _CONVERT = "convert it with: ffmpeg -i FILE out.wav"
 _NO_LENGTH = 2**63 - 1  # libsndfile's count of frames where a header gives none
 
 
-def open_file(path: Path) -> Source:
+def open_file(path: StrPath) -> Source:
+    """Read an audio file's header. The samples are decoded later, block by block.
+
+    Args:
+        path: The file.
+
+    Returns:
+        The audio, with its `rate`, `channels` and `blocks`.
+    """
+    path = Path(path)
     if not path.is_file():
         raise AsdError(f"{path}: {'a folder or device, not an audio file' if path.exists() else 'no such file'}")
     if path.stat().st_size == 0:
@@ -70,7 +80,7 @@ def _open_sndfile(path: Path) -> Source:
         raise AsdError(f"{path}: truncated: the file ends before its audio does")
     if info.frames == _NO_LENGTH and info.format == "FLAC":
         return _open_ffmpeg(path, "flac")
-    return Source(str(path), info.samplerate, info.channels, info.frames, decode)
+    return Source(str(path), info.samplerate, info.channels, info.frames, decode, lossy=info.format in ("MP3", "OGG"))
 
 
 def _logs_truncation(log: str) -> bool:
@@ -106,7 +116,7 @@ def _open_ffmpeg(path: Path, kind: str, **options: str) -> Source:
                 raise AsdError(f"{path}: it has no audio track")
             track = container.streams.audio[0]
             frames = round((track.duration or 0) * (track.time_base or 0) * track.rate)
-            return Source(str(path), track.rate, track.channels, frames, decode)
+            return Source(str(path), track.rate, track.channels, frames, decode, lossy=not track.codec.lossless)
     except av.FFmpegError as error:
         raise AsdError(
             f"{path}: truncated, or not in the format {kind.upper()} ({error.strerror}); {_CONVERT}"

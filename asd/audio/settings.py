@@ -27,6 +27,10 @@ class AudioSettings:
     """Seconds."""
     dropout: float = 1.0
     """The share of digital silence from which a window is never normal."""
+    whole: float = 1.5
+    """A recording of up to this many windows is scored as one."""
+    lossy: bool = True
+    """Whether some training recording went through a lossy codec, or that is not known."""
 
     @property
     def min_seconds(self) -> float:
@@ -45,7 +49,7 @@ class AudioSettings:
         """The start and the samples of each window that a recording is judged by."""
         if isinstance(source, Features):
             raise AsdError(f"{source.name}: these are features, and the detector was trained on audio")
-        for start, samples in slide(self.blocks(source, rate), round(self.window * rate)):
+        for start, samples in slide(self.blocks(source, rate), round(self.window * rate), self.whole):
             if len(samples) < round(self.min_seconds * rate):
                 raise AsdError(
                     f"{source.name}: too short to judge: {len(samples) / rate:.2f} s, and this detector needs "
@@ -68,6 +72,17 @@ class AudioSettings:
         seek = spans[0][0] if len(spans) == 1 else 0
         places = [(round((start - seek) * rate), round(seconds * rate)) for start, seconds in spans]
         return cut(self.blocks(open_file(path), rate, seek), places)
+
+    def is_foreign(self, source: Source | Features) -> bool:
+        """Tell whether a recording's codec alone could make it sound anomalous.
+
+        Args:
+            source: The recording.
+
+        Returns:
+            Whether it is lossy, and no training recording was.
+        """
+        return isinstance(source, Source) and source.lossy and not self.lossy
 
     def allowing(self, silent_shares: Iterable[float]) -> "AudioSettings":
         """Raise the limit for dropouts, since some recorders gate or pad healthy sound with silence.

@@ -34,6 +34,8 @@ class Source:
     _decode: Callable[[int], Iterator[Wave]]
     """From a first frame to blocks of frames by channels."""
     max_hours: float = MAX_HOURS
+    lossy: bool = False
+    """Whether a perceptual codec such as MP3 has changed the sound."""
 
     def __post_init__(self) -> None:
         check_sample_rate(self.rate, self.name)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 Wave = NDArray[np.float32]
 
 WHOLE = 1.5
-"""A recording up to this many windows long is taken whole."""
+"""While more than this many windows of a recording are left, one more is cut at the usual hop."""
 
 
 def resample(blocks: Iterable[Wave], rate: int, new_rate: int) -> Iterator[Wave]:
@@ -33,7 +33,7 @@ def cut(blocks: Iterable[Wave], spans: Iterable[tuple[int, int]]) -> Iterator[Wa
         yield held[start - offset : start - offset + length].copy()
 
 
-def slide(blocks: Iterable[Wave], length: int) -> Iterator[tuple[int, Wave]]:
+def slide(blocks: Iterable[Wave], length: int, whole: float = WHOLE) -> Iterator[tuple[int, Wave]]:
     """Yield (start, samples) for half-overlapping windows, of which the last ends with the recording."""
     hop = length // 2
     held, offset = np.zeros(0, np.float32), 0
@@ -42,7 +42,7 @@ def slide(blocks: Iterable[Wave], length: int) -> Iterator[tuple[int, Wave]]:
         while len(held) > WHOLE * length:
             yield offset, held[:length]
             held, offset = held[hop:], offset + hop
-    if offset == 0:
+    if offset == 0 and len(held) <= whole * length:
         yield 0, held
         return
     yield offset, held[:length]

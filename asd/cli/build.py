@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from asd.cli import options as shared
-from asd.cli import tables
+from asd.cli import summaries
 from asd.files import check_output
 
 
@@ -35,7 +35,7 @@ def build(options: Namespace) -> None:
     detector = building.build(
         options.checkpoint, options.data, options.out, scorer, options.machine, options.false_alarm_rate, options.device
     )
-    print(tables.saved(detector, options.out))
+    print(summaries.saved(detector, options.out))
 
 
 def embed(options: Namespace) -> None:

@@ -21,6 +21,7 @@ def register(commands: shared.Commands) -> None:
     parser = shared.command(commands, export)
     parser.add_argument("detector", type=Path, metavar="DETECTOR|CHECKPOINT")
     shared.add_unit(parser)
+    parser.add_argument("--status", action="store_true", help="add a third output that tells stops and interference")
     parser.set_defaults(device="cpu")
     parser.add_argument(
         "--out", type=Path, required=True, metavar="FILE", help=".onnx, or for a checkpoint .safetensors"
@@ -47,7 +48,7 @@ def _export_detector(options: Namespace) -> None:
     paths = [clip.path for clip in shared.clips_from(options)] if options.data else []
     paths = paths[:: -(-len(paths) // _MOST_CHECKED) or 1]
     log.info("Exporting %s and checking the result; this takes seconds to minutes per network.", section.unit)
-    difference = write(section, options.out, paths)
+    difference = write(section, options.out, paths, options.status)
     takes = "features" if isinstance(section.audio, FeatureSettings) else f"{section.sample_rate} Hz"
     print(f"Wrote {options.out}, which takes {takes}.")
     print(f"On test signals and {len(paths)} of your clips (--check) it gives the detector's verdicts.")

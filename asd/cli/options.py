@@ -78,7 +78,9 @@ def add_rate(parser: ArgumentParser, default: float | None = 0.05) -> None:
 def add_training(parser: ArgumentParser) -> None:
     """What `recipe_from` and `execution_from` read."""
     parser.add_argument("--machine", help="use this machine only, or name recordings that have no machine")
-    parser.add_argument("--channel", type=int, default=0, help="the audio channel, from 0 (default: 0)")
+    parser.add_argument(
+        "--channel", type=int, help="the audio channel, from 0 (default: 0, unless another is far louder)"
+    )
     add_device(parser)
     group = parser.add_argument_group("changing the recipe")
     group.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="such as trainer.max_epochs=20")

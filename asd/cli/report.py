@@ -52,7 +52,7 @@ def explain(options: Namespace) -> None:
     found = explanation.explain(section, source)
     with replacing(options.out) as temporary:
         temporary.write_bytes(pictures.png(pictures.draw(found, options.file.name)))
-    verdict, word = found.verdict, "ANOMALOUS" if found.verdict.anomalous else "normal"
+    verdict, word = found.verdict, found.verdict.status.upper() if found.verdict.anomalous else found.verdict.status
     print(f"{word}: score {verdict.score:.4g}, threshold {verdict.threshold:.4g}\n")
     rows = [
         [f"{r.start:.2f} to {r.end:.2f}", f"{r.low:.0f} to {r.high:.0f}", f"{r.decibels:+.1f}"] for r in found.regions

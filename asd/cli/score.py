@@ -2,16 +2,17 @@
 
 import logging
 from argparse import Namespace
+from collections import Counter
 from pathlib import Path
 
 from asd.cli import options as shared
 from asd.cli import tables
-from asd.errors import AsdError
+from asd.errors import AsdError, SilentRecordingError
 from asd.files import check_output, write_csv
 
 log = logging.getLogger(__name__)
 
-SCORE_COLUMNS = ("path", "machine", "section", "score", "threshold", "anomalous", "start", "end", "error")
+SCORE_COLUMNS = ("path", "machine", "section", "score", "threshold", "anomalous", "start", "end", "error", "status")
 
 
 def register(commands: shared.Commands) -> None:
@@ -29,7 +30,7 @@ def score(options: Namespace) -> int:
     The exit status is 1 if any file could not be judged; an anomaly alone does not change it.
     """
 
-    check_output(options.out, ",".join(SCORE_COLUMNS).encode())
+    check_output(options.out, ",".join(SCORE_COLUMNS[:-1]).encode())
     detector = shared.detector_from(options)
     clips = shared.clips_from(options)
     results = detector.score_clips(clips, options.machine, options.section, options.channel)
@@ -38,19 +39,35 @@ def score(options: Namespace) -> int:
     for clip, result in zip(clips, results, strict=True):
         if isinstance(result, AsdError):
             log.error("asd: %s", result)
-            rows.append([str(clip.path), *[None] * 7, str(result).removeprefix(f"{clip.path}: ")])
+            status = "dead microphone" if isinstance(result, SilentRecordingError) else "error"
+            rows.append([str(clip.path), *[None] * 7, str(result).removeprefix(f"{clip.path}: "), status])
             shown.append([clip.path, *[None] * 4, "ERROR", None])
         else:
             unit, span = (result.machine, result.section), (round(result.start, 3), round(result.end, 3))
-            rows.append([str(clip.path), *unit, result.score, result.threshold, int(result.anomalous), *span, None])
+            rows.append(
+                [
+                    str(clip.path),
+                    *unit,
+                    result.score,
+                    result.threshold,
+                    int(result.anomalous),
+                    *span,
+                    None,
+                    result.status,
+                ]
+            )
             figures = f"{result.score:.4g}", f"{result.threshold:.4g}"
-            verdict = "ANOMALOUS" if result.anomalous else "normal"
+            verdict = result.status.upper() if result.anomalous else result.status
             shown.append([clip.path, *unit, *figures, verdict, "{:.1f}-{:.1f} s".format(*span)])
     if options.out:
         write_csv(options.out, [SCORE_COLUMNS, *rows])
     else:
-        print(tables.table([*SCORE_COLUMNS[:5], "verdict", "worst window"], shown))
+        print(tables.table([*SCORE_COLUMNS[:5], "verdict", "where"], shown))
     errors = sum(isinstance(result, AsdError) for result in results)
-    flagged = sum(row[5] == 1 for row in rows)
-    log.info("%d of %d anomalous%s", flagged, len(rows) - errors, f"; {errors} could not be judged" if errors else "")
+    counts = Counter(result.status for result in results if not isinstance(result, AsdError))
+    others = [
+        f"{counts[status]} {status}" for status in ("stopped", "dead microphone", "interference") if counts[status]
+    ]
+    others += [f"{errors} could not be judged"] * bool(errors)
+    log.info("; ".join([f"{counts['anomalous']} of {len(rows) - errors} anomalous", *others]))
     return int(errors > 0)

@@ -2,16 +2,23 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tabulate import tabulate
 
-from asd.audio import FeatureSettings
 from asd.evaluation.metrics import FIGURES
 
-if TYPE_CHECKING:
-    from asd.detector import Detector
+
+def printable(value: object) -> str:
+    """Keep a user's text from acting on the terminal.
+
+    Args:
+        value: Anything, or None for nothing.
+
+    Returns:
+        Its text, with control characters written out.
+    """
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in ("" if value is None else str(value)))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], markdown: bool = False) -> str:
@@ -19,8 +26,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], markdown: boo
     special = r"[\\`*_\[\]<>|&]" if markdown else "(?!)"
 
     def plain(cell: object) -> str:
-        text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in ("" if cell is None else str(cell)))
-        return re.sub(special, r"\\\g<0>", text)
+        return re.sub(special, r"\\\g<0>", printable(cell))
 
     cells = [[plain(cell) for cell in row] for row in rows]
     return tabulate(cells, [plain(name) for name in header], "github" if markdown else "simple", disable_numparse=True)
@@ -40,16 +46,3 @@ def evaluation(figures: Mapping[str, Any]) -> str:
     rows.append(["all", "", "", *(percent(figures.get(key)) for key in shown)])
     header = ["machine", "section", "normal+anomalous", *(FIGURES[key] for key in shown)]
     return f"{table(header, rows)}\n\nOfficial score (DCASE {figures['rules']} rules): {100 * figures['official']:.2f}"
-
-
-def saved(detector: "Detector", folder: Path) -> str:
-    rows = []
-    for unit, own in detector.sections.items():
-        audio = own.audio
-        if isinstance(audio, FeatureSettings):
-            clips = f"{audio.bins} by {audio.frames}", "features"
-        else:
-            clips = f"{audio.window:.1f} s", f"{audio.recorded_rate} Hz"
-        rows.append([*unit, len(own.records), *clips, f"{own.threshold_for():.4g}"])
-    header = ["machine", "section", "recordings", "window", "audio", "threshold"]
-    return f"{table(header, rows)}\n\nSaved to {folder}"

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from asd.cli import options as shared
-from asd.cli import tables
+from asd.cli import summaries, tables
 
 if TYPE_CHECKING:
     from asd.recipes.plan import Plan
@@ -42,9 +42,10 @@ def train(options: Namespace) -> None:
         channel=options.channel,
         seed=options.seed,
         work=work,
+        report=False,  # it is printed below
         execution=shared.execution_from(options),
     )
-    print(tables.saved(detector, options.out))
+    print(summaries.saved(detector, options.out))
 
 
 def _print_plan(plan: "Plan") -> None:

@@ -6,10 +6,9 @@ Every layout becomes a list of `Clip`, so no other package knows a naming conven
 from asd.data.clip import Clip, Unit
 from asd.data.recordings import Recording, examine, examine_all
 from asd.data.splits import hold_out
-from asd.data.windows import MIN_RECORDINGS, Window, cut_windows, read_windows
+from asd.data.windows import Window, cut_windows, read_windows
 
 __all__ = [
-    "MIN_RECORDINGS",
     "Clip",
     "Recording",
     "Unit",

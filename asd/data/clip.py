@@ -39,6 +39,8 @@ class Clip:
     """The layout names no machine, so `machine` is a folder's name or the default."""
     year: int | None = None
     """2020 or 2021 where the layout shows that year's metrics apply."""
+    take: str | None = None
+    """Clips with the same take in a manifest were recorded in one go."""
     time: str | None = None
     """When it was recorded, as a manifest's `time` column gives it."""
 
@@ -53,6 +55,11 @@ class Clip:
     @property
     def testable(self) -> bool:
         return self.label is not None and self.split in (None, "test")
+
+    @property
+    def is_known_fault(self) -> bool:
+        """Whether it is an anomaly that lies beside the training clips, and not in a test split."""
+        return self.label == "anomaly" and self.split in (None, "train")
 
 
 def section_name(text: str) -> str:

@@ -11,7 +11,7 @@ from asd.data.tables import read_table
 from asd.errors import AsdError, unknown
 from asd.files import write_csv
 
-_COLUMNS = ("path", "machine", "section", "split", "domain", "label", "time")
+_COLUMNS = ("path", "machine", "section", "split", "domain", "label", "time", "take")
 _VALUES: dict[str, Mapping[str, str]] = {
     "split": {name: name for name in SPLITS},
     "domain": {name: name for name in DOMAINS},
@@ -57,6 +57,7 @@ def _clip(row: dict[str, str], folder: Path) -> Clip:
         split=_choice(row, "split"),
         domain=_choice(row, "domain"),
         label=_choice(row, "label"),
+        take=row.get("take"),
         time=row.get("time"),
         attributes={name.removeprefix(_ATTRIBUTE): cell for name, cell in row.items() if name not in _COLUMNS},
     )

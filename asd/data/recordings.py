@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +32,9 @@ class Recording:
     silent_seconds: tuple[int, ...]
     silent_share: float
     fingerprint: Wave = field(compare=False, repr=False)
+    powers: Wave = field(compare=False, repr=False)
+    """The mean square of each second."""
+    lossy: bool = False
 
 
 def examine(clip: Clip, channel: int = 0) -> Recording:
@@ -68,14 +72,15 @@ def examine_all(clips: Sequence[Clip], channel: int = 0) -> list[Recording | Asd
 
 
 @lru_cache(maxsize=1 << 16)
-def _examine(path: Path, channel: int, _version: object) -> tuple[int, int, float, str, tuple[int, ...], float, Wave]:
+def _examine(path: Path, channel: int, _version: object) -> tuple[Any, ...]:
     source = open_input(path)
     if isinstance(source, Features):
         content = hashlib.sha256(str(source.values.shape).encode() + source.values.tobytes()).hexdigest()[:32]
-        return FRAME_RATE, len(source.values), source.values.shape[1], content, (), 0.0, np.zeros(1, np.float32)
+        return FRAME_RATE, len(source.values), source.values.shape[1], content, (), 0.0, *np.zeros((2, 1), np.float32)
     digest, frames, moments = hashlib.sha256(str(source.rate).encode()), 0, 0
     rest = np.zeros(0, np.float32)
     silent: list[int] = []
+    powers: list[Wave] = []
     opening: list[Wave] = []
     for block in source.blocks(channel):
         digest.update(block.data)
@@ -84,6 +89,7 @@ def _examine(path: Path, channel: int, _version: object) -> tuple[int, int, floa
         whole = len(rest) // source.rate * source.rate
         seconds, rest = rest[:whole].reshape(-1, source.rate), rest[whole:]
         moments += int(silent_moments(seconds.ravel(), source.rate).sum())
+        powers.append(seconds.var(1))
         quiet = np.ptp(seconds, axis=1) < SILENCE
         silent += (second + np.flatnonzero(quiet)).tolist()
         opening += list(seconds[~quiet][: 4 - len(opening)])
@@ -94,4 +100,7 @@ def _examine(path: Path, channel: int, _version: object) -> tuple[int, int, floa
         raise SilentRecordingError(f"{path}: digital silence on channel {channel}")
     length, fingerprint = frames / source.rate, fingerprint_of(sound, source.rate)
     share = (moments + int(silent_moments(rest, source.rate).sum())) / (MOMENTS * length)
-    return source.rate, source.channels, length, digest.hexdigest()[:32], tuple(silent), share, fingerprint
+    if frames < source.rate or len(rest) > source.rate // 2:
+        powers.append(rest.var(keepdims=True))
+    header = source.rate, source.channels, length, digest.hexdigest()[:32]
+    return *header, tuple(silent), share, fingerprint, np.concatenate(powers), source.lossy

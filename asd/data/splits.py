@@ -36,7 +36,10 @@ def hold_out(windows: Sequence[Window], share: float) -> list[Window]:
     clips = {window.group: window.clip for window in windows}
     wanted = max(math.ceil(share * len(clips)), min(_ENOUGH_HELD_OUT, len(clips) // 4), _FEWEST_HELD_OUT)
     wanted = min(wanted, len(clips) - 2)
-    if any(group + 1 in clips for group in clips):  # blocks of time: one stretch costs only one gap
+    in_blocks = any(group + 1 in clips for group in clips)
+    if len(windows) > 2 * len(clips) and not in_blocks:  # long takes
+        wanted = min(wanted, max(len(clips) // 4, 1))
+    if in_blocks:  # blocks of time: one stretch costs only one gap
         held = set(sorted(clips)[-wanted:])
     else:
         groups = sorted(_spare(clips, wanted), key=lambda group: (_labels(clips[group]), group))

@@ -1,37 +1,28 @@
 """Cutting a machine's normal recordings into the windows that are trained on."""
 
-import logging
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
-from statistics import median
 
-from asd.audio import (
-    MIN_SECONDS,
-    WHOLE,
-    AudioSettings,
-    FeatureSettings,
-    InputSettings,
-    Wave,
-    holds_features,
-    usable_band,
-)
+import numpy as np
+
+from asd.audio import MIN_SECONDS, AudioSettings, FeatureSettings, InputSettings, Wave, holds_features
 from asd.data.attributes import without_identifiers
 from asd.data.clip import Clip, Unit
 from asd.data.duplicates import originals
 from asd.data.feature_checks import of_another_shape, of_the_rarer_kind
 from asd.data.recordings import Recording, examine_all
+from asd.data.section_audio import FEWEST_BLOCKS, MIN_RECORDINGS, audio_settings, check_first_channel, without_strays
+from asd.data.takes import takes_of
 from asd.errors import AsdError, require_all
 
-log = logging.getLogger(__name__)
-
-MIN_RECORDINGS = 5
-
-_STRAYS = 0.1  # of the recordings
-_LONGEST_CLIP, _WINDOW, _LONGEST_WINDOW = 20.0, 10.0, 600.0
-_FEWEST_BLOCKS, _MOST_BLOCKS, _SHORTEST_BLOCK = 10, 12, 1.0
+FEWEST_TAKES = 3
+"""With fewer takes, stretches of time within them are held out in their place."""
+_LONGEST_WINDOW = 600.0
+_MOST_BLOCKS, _SHORTEST_BLOCK = 12, 1.0
+_STRETCH = 6  # windows; holding out this many in a row shows how the machine drifts
 
 
 @dataclass(frozen=True)
@@ -43,34 +34,69 @@ class Window:
     start: float
     seconds: float
     group: int = 0
-    """Windows whose groups differ by at most 1 come from the same stretch of sound, and are held out together."""
+    """Windows whose groups differ by at most 1 come from the same take or block of time, and are held out together."""
     digests: tuple[str, ...] = ()
     """The hashes of the recording and of its copies."""
+    number: int = 0
+    """Tells the window from the section's others. The numbers are even, and within a take they follow in time."""
+    take: int = 0
+    """The same for all windows of one take."""
 
     @property
     def clip(self) -> Clip:
+        """The clip that the window is cut from."""
         return self.recording.clip
 
+    @property
+    def level(self) -> float:
+        """The window's RMS in dB against full scale, from the whole seconds that it touches."""
+        powers = self.recording.powers[int(self.start) : math.ceil(self.start + self.seconds - 0.01)]
+        return 10 * math.log10(float(np.mean(powers if len(powers) else self.recording.powers[-1:])) + 1e-20)
+
     def read(self, rate: int) -> Wave:
+        """Decode the window.
+
+        Args:
+            rate: The sample rate to give.
+
+        Returns:
+            Its samples.
+        """
         return next(self.audio.read(self.clip.path, [(self.start, self.seconds)], rate))
 
 
 def read_windows(windows: Sequence[Window], rate: int) -> Iterator[Wave]:
-    """Each window's samples, with one pass over each recording."""
+    """Decode many windows, with one pass over each recording.
+
+    Args:
+        windows: The windows, those of one recording together and in the order of time.
+        rate: The sample rate to give.
+
+    Yields:
+        Each window's samples.
+    """
     for (path, audio), run in groupby(windows, lambda window: (window.clip.path, window.audio)):
         yield from audio.read(path, [(window.start, window.seconds) for window in run], rate)
 
 
-def cut_windows(clips: Sequence[Clip], channel: int = 0, seconds: float | None = None) -> dict[Unit, list[Window]]:
-    """The windows of each machine and section, without copies. File names and order play no part.
+def cut_windows(
+    clips: Sequence[Clip], channel: int | None = None, seconds: float | None = None, rate: int | None = None
+) -> dict[Unit, list[Window]]:
+    """Check every file, and cut each section's different recordings into windows. All bad files are named in one error.
 
-    Every file is checked first, and all bad ones are named in one error.
+    Args:
+        clips: The training clips.
+        channel: The audio channel. By default it is 0, unless another is far louder; that is an error.
+        seconds: The window's length. By default it is the clips' own.
+        rate: The sample rate that will be used, if it is not the audio's own.
+
+    Returns:
+        The windows of each machine and section.
     """
     if seconds is not None and not MIN_SECONDS <= seconds <= _LONGEST_WINDOW:
         raise AsdError(f"the window must be from {MIN_SECONDS} to {_LONGEST_WINDOW:g} s, not {seconds:g}")
-    by_unit, problems = defaultdict(list), []
-    clips = without_identifiers(clips)
-    for found in examine_all(clips, channel):
+    clips, by_unit, problems = without_identifiers(clips), defaultdict(list), []
+    for found in examine_all(clips, channel or 0):
         if isinstance(found, AsdError):
             problems.append(found)
         else:
@@ -79,8 +105,12 @@ def cut_windows(clips: Sequence[Clip], channel: int = 0, seconds: float | None =
         problems += of_the_rarer_kind(clips) or [error for own in by_unit.values() for error in of_another_shape(own)]
         require_all(problems)
         return {unit: _feature_windows(unit, members) for unit, members in sorted(by_unit.items())}
-    distinct = {unit: _without_copies(_without_strays(members)) for unit, members in sorted(by_unit.items())}
-    settings = {unit: _audio_settings([*members], channel, seconds) for unit, members in distinct.items()}
+
+    for members in by_unit.values() if channel is None else ():
+        if several := [member.clip for member in members if member.channels > 1]:
+            check_first_channel(several)
+    distinct = {unit: _without_copies(without_strays(members, rate)) for unit, members in sorted(by_unit.items())}
+    settings = {unit: audio_settings([*members], channel or 0, seconds) for unit, members in distinct.items()}
     problems += [
         AsdError(f"{member.clip.path}: too short: {member.seconds:.1f} s beside windows of {audio.window:.1f} s")
         for unit, audio in settings.items()
@@ -88,31 +118,21 @@ def cut_windows(clips: Sequence[Clip], channel: int = 0, seconds: float | None =
         if member.seconds < audio.min_seconds
     ]
     require_all(problems)
-    return {unit: _cut_unit(unit, members, settings[unit]) for unit, members in distinct.items()}
+    return {unit: _audio_windows(unit, members, settings[unit]) for unit, members in distinct.items()}
 
 
-def cut_like(recordings: Sequence[Recording], audio: InputSettings, first_group: int) -> list[Window]:
-    """More windows for a unit that has been cut before."""
-    return _cut(_without_copies(recordings), audio, in_blocks=False, group=first_group)
+def cut_like(recordings: Sequence[Recording], audio: InputSettings, first: int) -> list[Window]:
+    """Cut more recordings for a section that has been cut before.
 
+    Args:
+        recordings: The new recordings.
+        audio: The section's settings.
+        first: An even number, at least 2 above every group and number that the section has.
 
-def _feature_windows(unit: Unit, recordings: Sequence[Recording]) -> list[Window]:
-    """Each different array is one window."""
-    usual = recordings[0].channels, int(recordings[0].seconds)
-    windows = _cut(_without_copies(recordings), FeatureSettings(*usual), in_blocks=False)
-    if len(windows) < MIN_RECORDINGS:
-        raise AsdError(f"{unit}: {len(windows)} different arrays are too few; give at least {MIN_RECORDINGS}")
-    return windows
-
-
-def _without_strays(recordings: Sequence[Recording]) -> list[Recording]:
-    """The lowest sample rate decides what is heard, so a few files of a lower one would blind the detector."""
-    counts = Counter(usable_band(recording.rate) for recording in recordings)
-    band = min((band for band, count in counts.items() if count >= _STRAYS * len(recordings)), default=0)
-    for recording in recordings:
-        if usable_band(recording.rate) < band:
-            log.warning("%s is left out: at %d Hz it lacks the others' band.", recording.clip.path, recording.rate)
-    return [recording for recording in recordings if usable_band(recording.rate) >= band]
+    Returns:
+        Their windows.
+    """
+    return _cut(_without_copies(recordings), audio, may_use_blocks=False, first=first)
 
 
 def _without_copies(recordings: Sequence[Recording]) -> dict[Recording, list[str]]:
@@ -124,44 +144,55 @@ def _without_copies(recordings: Sequence[Recording]) -> dict[Recording, list[str
     return distinct
 
 
-def _audio_settings(recordings: Sequence[Recording], channel: int, seconds: float | None) -> AudioSettings:
-    lengths = [recording.seconds for recording in recordings]
-    seconds = seconds or (median(lengths) if median(lengths) <= _LONGEST_CLIP else _WINDOW)
-    if len(recordings) < MIN_RECORDINGS:
-        seconds = min(seconds, sum(lengths) / _FEWEST_BLOCKS)
-    usual = sorted(recordings, key=lambda member: -member.silent_share)[len(recordings) // 25 :]  # a few may be faulty
-    return AudioSettings(channel, min(recording.rate for recording in recordings), seconds, 0).allowing(
-        member.silent_share for member in usual
-    )
+def _feature_windows(unit: Unit, recordings: Sequence[Recording]) -> list[Window]:
+    """Each different array is one window."""
+    windows = _cut(_without_copies(recordings), FeatureSettings(recordings[0].channels, int(recordings[0].seconds)))
+    if len(windows) < MIN_RECORDINGS:
+        raise AsdError(f"{unit}: {len(windows)} different arrays are too few; give at least {MIN_RECORDINGS}")
+    return windows
 
 
-def _cut_unit(unit: Unit, recordings: Mapping[Recording, list[str]], audio: AudioSettings) -> list[Window]:
-    few, total = len(recordings) < MIN_RECORDINGS, sum(recording.seconds for recording in recordings)
-    if few and total < _FEWEST_BLOCKS * _SHORTEST_BLOCK:
+def _audio_windows(unit: Unit, recordings: Mapping[Recording, list[str]], audio: AudioSettings) -> list[Window]:
+    total = sum(recording.seconds for recording in recordings)
+    if len(recordings) < MIN_RECORDINGS and total < FEWEST_BLOCKS * _SHORTEST_BLOCK:
         raise AsdError(
             f"{unit}: too little to learn from: {len(recordings)} different recordings of {total:.1f} s in all. "
-            f"Give at least {MIN_RECORDINGS} recordings, or {_FEWEST_BLOCKS * _SHORTEST_BLOCK:.0f} s of sound"
+            f"Give at least {MIN_RECORDINGS} recordings, or {FEWEST_BLOCKS * _SHORTEST_BLOCK:.0f} s of sound"
         )
-    windows = _cut(recordings, audio, in_blocks=few)
+    windows = _cut(recordings, audio)
     if len(windows) < MIN_RECORDINGS:
         raise AsdError(f"{unit}: too little sound once digital silence is left out; record more")
     return windows
 
 
 def _cut(
-    recordings: Mapping[Recording, list[str]], audio: InputSettings, in_blocks: bool, group: int = 0
+    recordings: Mapping[Recording, list[str]], audio: InputSettings, may_use_blocks: bool = True, first: int = 0
 ) -> list[Window]:
-    windows = []
-    for recording, digests in recordings.items():
-        whole = recording.seconds <= WHOLE * audio.window
-        seconds = recording.seconds if whole else audio.window
-        count = 1 if whole else math.ceil(recording.seconds / seconds - 0.01)
-        blocks = min(count, _MOST_BLOCKS) if in_blocks else 1
-        silent = set(recording.silent_seconds)
-        for index in range(count):
-            start = index * (recording.seconds - seconds) / max(count - 1, 1)
-            if whole or not silent.issuperset(range(int(start), max(int(start + seconds), int(start) + 1))):
-                block = group + index * blocks // count
-                windows.append(Window(recording, audio, start, seconds, block, tuple(sorted(set(digests)))))
-        group += blocks + 1
+    found = takes_of(list(recordings), audio.channel if isinstance(audio, AudioSettings) else None)
+    takes = [[window for own in take for window in _tile(own, audio, recordings[own])] for take in found]
+    parts, step = [1] * len(takes), 2
+    if may_use_blocks and len(takes) < FEWEST_TAKES:
+        parts = [min(max(len(take) // _STRETCH, 1), _MOST_BLOCKS) for take in takes]
+        if sum(parts) < FEWEST_TAKES:  # short blocks, which are held out with their neighbours
+            parts, step = [min(len(take), _MOST_BLOCKS) for take in takes], 1
+    windows: list[Window] = []
+    group = first
+    for take, count in zip(takes, parts, strict=True):
+        number = first + 2 * len(windows)
+        windows += [
+            replace(window, group=group + step * (index * count // len(take)), number=number + 2 * index, take=number)
+            for index, window in enumerate(take)
+        ]
+        group += step * (count - 1) + 2
     return windows
+
+
+def _tile(recording: Recording, audio: InputSettings, digests: list[str]) -> Iterator[Window]:
+    """Windows that cover the recording with as little overlap as can be, without those of digital silence."""
+    whole = recording.seconds <= 1.5 * audio.window
+    seconds = recording.seconds if whole else audio.window
+    count, silent = 1 if whole else math.ceil(recording.seconds / seconds - 0.01), set(recording.silent_seconds)
+    for index in range(count):
+        start = index * (recording.seconds - seconds) / max(count - 1, 1)
+        if whole or not silent.issuperset(range(int(start), max(int(start + seconds), int(start) + 1))):
+            yield Window(recording, audio, start, seconds, digests=tuple(sorted(set(digests))))

@@ -1,7 +1,7 @@
 """A detector as one ONNX file from waveform to verdict, checked against the detector itself."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +14,10 @@ from asd.audio import FRAME_RATE, FeatureSettings, Input, Wave, as_features, cut
 from asd.data import Clip, examine_all
 from asd.deploy import graphs
 from asd.deploy.checking import probe_signals, write_checked
+from asd.detector.decision import SILENT_SCORE
 from asd.detector.prediction import predict
-from asd.detector.section import SILENT_SCORE, SectionDetector
+from asd.detector.section import SectionDetector
+from asd.detector.verdict import STATUSES
 from asd.errors import AsdError, require_all
 
 TOLERANCE = 1e-3
@@ -23,15 +25,13 @@ TOLERANCE = 1e-3
 
 _LONGEST_PROBE = 5  # windows
 
-_FEATURES_VERDICT = """
-    score = Squeeze(all_score, axis1)
-    anomalous = Greater(score, limit)
-"""
-_VERDICT = """
+_OUTPUTS = "float[batch] score, bool[batch] anomalous"
+_DECIDE = """
+    columns = Constant <value_ints = [3]> ()
     batch_list = Unsqueeze(batch, axis0)
     count_list = Unsqueeze(count, axis0)
-    grid = Concat <axis = 0> (batch_list, count_list)
-    last_scores = Reshape(all_score, grid)
+    grid = Concat <axis = 0> (batch_list, count_list, columns)
+    last_windows = Reshape(all_scores, grid)
     last_length = Cast <to = 1> (length)
     score = Identity(last_score)
     anomalous = Identity(last_anomalous)
@@ -46,77 +46,92 @@ class _WindowScore(nn.Module):
 
     def forward(self, window: Tensor) -> Tensor:
         outputs = {name: network(window) for name, network in zip(self.section.networks, self.networks, strict=True)}
-        score = self.section.score_outputs(outputs, window).float()
-        return torch.where(
-            (window.flatten(1).sum(1) * 0 == 0) & (score == score), score, SILENT_SCORE
-        )  # NaN is never normal
+        scores = self.section.score_outputs(outputs, window).float()
+        finite = (window.flatten(1).sum(1, keepdim=True) + scores[:, :1]) * 0 == 0
+        return torch.where(finite, scores, torch.tensor([SILENT_SCORE, 0, 0]))  # NaN is never normal
 
 
-class _Verdict(nn.Module):
+class _Decide(nn.Module):
     def __init__(self, section: SectionDetector) -> None:
         super().__init__()
-        self.thresholds, self.rate = section.thresholds, section.sample_rate
+        self.decision, self.rate = section.decision, section.sample_rate
 
-    def forward(self, scores: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
-        return scores.amax(1), scores.amax(1) > self.thresholds(scores, length / self.rate)
+    def forward(self, windows: Tensor, length: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        score, threshold, status = self.decision(windows, length / self.rate)
+        return score, score > threshold, status
 
 
-def export(section: SectionDetector, out: Path, clips: Sequence[Path] = ()) -> float:
-    """Write the model if it agrees with the detector. Returns the largest difference, in deviations."""
-    if isinstance(section.audio, FeatureSettings):
-        return _export_features(section, section.audio, out, clips)
-    rate = section.sample_rate
-    window, shortest = round(section.audio.window * rate), round(section.audio.min_seconds * rate)
-    require_all(examine_all([Clip(path) for path in clips], section.audio.channel))
-    real = [(str(path), _opening(section, path, _LONGEST_PROBE * window)) for path in clips]
-    inner = graphs.trace_window(_WindowScore(section), ["score"], shortest, window)
-    inputs, free = {"scores": torch.zeros(2, 3), "length": torch.ones(())}, torch.export.Dim.DYNAMIC
-    last = graphs.trace(_Verdict(section), inputs, ({0: free, 1: free}, None), ["score", "anomalous"], "last_")
-    model = graphs.over_windows(inner, window, "float[batch] score, bool[batch] anomalous", _VERDICT, last)
-    metadata = {
-        "sample_rate": rate,
-        "channel": section.audio.channel,
-        "window_seconds": section.audio.window,
-        "min_seconds": section.audio.min_seconds,
-    }
-    imitation = open_array(
-        section.spectrogram.imitate(section.reference_spectrograms.outputs), section.audio.recorded_rate
+def export(section: SectionDetector, out: Path, clips: Sequence[Path] = (), status: bool = False) -> float:
+    """Write the model, if it agrees with the detector on test signals and on the given clips.
+
+    Args:
+        section: The detector of one machine and section.
+        out: The ONNX file.
+        clips: Real recordings to check on.
+        status: Give the model a third output, the index of the status.
+
+    Returns:
+        The largest difference between the scores, in deviations of the normal scores.
+    """
+    audio, rate, free = section.audio, section.sample_rate, torch.export.Dim.DYNAMIC
+    require_all(examine_all([Clip(path) for path in clips], audio.channel))
+    probes = _feature_probes(audio, clips) if isinstance(audio, FeatureSettings) else _audio_probes(section, clips)
+    example = {"windows": torch.zeros(2, 5, 3), "length": torch.ones(())}
+    last = graphs.trace(
+        _Decide(section), example, ({0: free, 1: free}, None), ["score", "anomalous", "status"], "last_"
     )
+    outputs, after = _OUTPUTS + ", int64[batch] status" * status, _DECIDE + "status = Identity(last_status)" * status
+    if isinstance(audio, FeatureSettings):
+        shape = audio.bins, audio.frames
+        inner = graphs.trace(_WindowScore(section), {"features": torch.zeros(1, *shape)}, None, ["scores"], "inner_")
+        model, metadata = graphs.over_arrays(inner, shape, outputs, after, last), asdict(audio)
+    else:
+        window = round(audio.window * rate)
+        inner = graphs.trace_window(_WindowScore(section), ["scores"], round(audio.min_seconds * rate), window)
+        model = graphs.over_windows(inner, window, outputs, after, last, audio.whole)
+        metadata = {"sample_rate": rate, "channel": audio.channel}
+        metadata |= {"window_seconds": audio.window, "min_seconds": audio.min_seconds}
+    return _write(section, model, out, metadata | ({"statuses": ",".join(STATUSES)} if status else {}), probes)
+
+
+def _audio_probes(section: SectionDetector, clips: Sequence[Path]) -> list[tuple[Input, Wave]]:
+    audio, rate = section.audio_settings, section.sample_rate
+    window, shortest = round(audio.window * rate), round(audio.min_seconds * rate)
+    imitation = open_array(section.spectrogram.imitate(section.reference_spectrograms.outputs), audio.recorded_rate)
     probes = [
-        *real,
+        *(
+            (str(path), next(cut(audio.blocks(open_file(path), rate), [(0, _LONGEST_PROBE * window)])))
+            for path in clips
+        ),
         ("an imitation of a normal clip", np.concatenate([*imitation.blocks(rate=rate)])),
         *probe_signals(rate, window, shortest),
     ]
-    inputs_by_name = [(replace(open_array(samples, rate), name=name), samples) for name, samples in probes]
-    return _write(section, model, out, metadata, inputs_by_name)
+    return [(replace(open_array(samples, rate), name=name), samples) for name, samples in probes]
 
 
-def _export_features(section: SectionDetector, shape: FeatureSettings, out: Path, clips: Sequence[Path]) -> float:
-    opened = [open_input(path) for path in clips]
-    real = [(source, next(shape.windows(source, FRAME_RATE))[1]) for source in opened]
+def _feature_probes(shape: FeatureSettings, clips: Sequence[Path]) -> list[tuple[Input, Wave]]:
     rng, size = np.random.default_rng(0), (shape.bins, shape.frames)
-    made = [as_features(scale * rng.normal(size=size), f"noise of deviation {scale}") for scale in (0, 1, 100)]
-    example = {"features": torch.zeros(1, *size)}
-    inner = graphs.trace(_WindowScore(section), example, None, ["score"], "inner_")
-    verdict = f"limit = Constant <value_float = {section.threshold_for():.17e}> ()\n{_FEATURES_VERDICT}"
-    model = graphs.over_arrays(inner, size, "float[batch] score, bool[batch] anomalous", verdict)
-    return _write(
-        section, model, out, {"bins": shape.bins, "frames": shape.frames}, real + [(f, f.values) for f in made]
-    )
+    sources = [open_input(path) for path in clips]
+    sources += [as_features(scale * rng.normal(size=size), f"noise of deviation {scale}") for scale in (0, 1, 100)]
+    return [(source, next(shape.windows(source, FRAME_RATE))[1]) for source in sources]
 
 
 def _write(
     section: SectionDetector,
     model: onnx.ModelProto,
     out: Path,
-    metadata: Mapping[str, float],
+    metadata: Mapping[str, object],
     probes: Sequence[tuple[Input, Wave]],
 ) -> float:
     def difference(session: onnxruntime.InferenceSession, source: Input, samples: Wave) -> float:
-        expected = predict(section, source).verdict
-        (score,), (anomalous,) = session.run(None, {session.get_inputs()[0].name: samples[None]})
+        expected = predict(section, source, channel=0).verdict
+        (score,), (anomalous,), *statuses = session.run(None, {session.get_inputs()[0].name: samples[None]})
         off = abs(float(score) - expected.score) / section.scale.spread if expected.score < SILENT_SCORE else 0.0
-        if not off <= TOLERANCE or anomalous != expected.anomalous:
+        if (
+            not off <= TOLERANCE
+            or anomalous != expected.anomalous
+            or any(STATUSES[s[0]] != expected.status for s in statuses)
+        ):
             raise AsdError(
                 f"{out}: not written: on {source.name} it scores {score:.7g}, the detector {expected.score:.7g}"
             )
@@ -130,7 +145,3 @@ def _write(
     return write_checked(
         model, out, {**common, **metadata}, lambda session: max(difference(session, *p) for p in probes)
     )
-
-
-def _opening(section: SectionDetector, path: Path, length: int) -> Wave:
-    return next(cut(section.audio_settings.blocks(open_file(path), section.sample_rate), [(0, length)]))

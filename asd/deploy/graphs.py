@@ -28,10 +28,11 @@ asd (float[batch, samples] waveform) => ({outputs}) {{
     batch = Gather(shape, zero)
     samples = Gather(shape, one)
     beyond = Sub(samples, whole)
-    is_long = Greater(beyond, zero)
+    is_long = Greater(samples, longest_whole)
     rounded_up = Add(beyond, hop_less_one)
     hops = Div(rounded_up, hop)
-    many = Add(hops, two)
+    counted = Add(hops, two)
+    many = Max(counted, two)
     count = Where(is_long, many, one)
     length = Where(is_long, window, samples)
     last_start = Sub(samples, length)
@@ -60,6 +61,8 @@ _ARRAY_LOOP = """
 asd (float[batch, {bins}, {frames}] features) => ({outputs}) {{
     shape = Shape(features)
     batch = Gather(shape, zero)
+    count = Identity(one)
+    length = Gather(shape, two)
     {results} = Loop(batch, "") <body = each (int64 number, bool going) => (bool still_going, {result_types}) {{
         still_going = Identity(going)
         row = Unsqueeze(number, axis0)
@@ -122,7 +125,12 @@ def trace(
 
 
 def over_windows(
-    inner: onnx.ModelProto, window: int | None, outputs: str, after: str, last: onnx.ModelProto | None = None
+    inner: onnx.ModelProto,
+    window: int | None,
+    outputs: str,
+    after: str,
+    last: onnx.ModelProto | None = None,
+    whole: float = WHOLE,
 ) -> onnx.ModelProto:
     """Run `inner` on the windows that `asd.audio.slide` cuts, or without `window` on whole clips.
 
@@ -131,17 +139,12 @@ def over_windows(
     """
     window = window or 2**60
     sizes = {"window": window, "whole": int(WHOLE * window), "hop": window // 2, "hop_less_one": window // 2 - 1}
-    model = _looped(inner, _LOOP, sizes, outputs=outputs, after=after)
-    if last:
-        nodes = list(model.graph.node)
-        ahead = next(index for index, node in enumerate(nodes) if last.graph.output[0].name in node.input)
-        for offset, node in enumerate(last.graph.node):
-            model.graph.node.insert(ahead + offset, node)
-        model.graph.initializer.extend(last.graph.initializer)
-    return model
+    return _looped(inner, _LOOP, sizes | {"longest_whole": int(whole * window)}, last, outputs=outputs, after=after)
 
 
-def over_arrays(inner: onnx.ModelProto, shape: tuple[int, int], outputs: str, after: str) -> onnx.ModelProto:
+def over_arrays(
+    inner: onnx.ModelProto, shape: tuple[int, int], outputs: str, after: str, last: onnx.ModelProto | None = None
+) -> onnx.ModelProto:
     """Run a graph on each array of a batch of precomputed features.
 
     Args:
@@ -149,14 +152,17 @@ def over_arrays(inner: onnx.ModelProto, shape: tuple[int, int], outputs: str, af
         shape: The arrays' bins and frames.
         outputs: The model's outputs, as ONNX text.
         after: ONNX text that makes them. It finds each inner output stacked as `all_NAME`.
+        last: A graph that `after` feeds and reads.
 
     Returns:
         The model.
     """
-    return _looped(inner, _ARRAY_LOOP, {}, outputs=outputs, after=after, bins=shape[0], frames=shape[1])
+    return _looped(inner, _ARRAY_LOOP, {}, last, outputs=outputs, after=after, bins=shape[0], frames=shape[1])
 
 
-def _looped(inner: onnx.ModelProto, template: str, sizes: Mapping[str, int], **fields: object) -> onnx.ModelProto:
+def _looped(
+    inner: onnx.ModelProto, template: str, sizes: Mapping[str, int], last: onnx.ModelProto | None, **fields: object
+) -> onnx.ModelProto:
     names = [output.name for output in inner.graph.output]
     results = ", ".join(name.replace("inner_", "all_", 1) for name in names)
     result_types = ", ".join(f"float[] {name}" for name in names)
@@ -169,6 +175,11 @@ def _looped(inner: onnx.ModelProto, template: str, sizes: Mapping[str, int], **f
     arrays = {name: np.array(value, np.int64) for name, value in integers.items()}
     used = {name for node in (*model.graph.node, *body.node) for name in node.input}
     model.graph.initializer.extend(numpy_helper.from_array(a, name) for name, a in arrays.items() if name in used)
+    if last:
+        ahead = next(index for index, node in enumerate(model.graph.node) if last.graph.output[0].name in node.input)
+        for offset, node in enumerate(last.graph.node):
+            model.graph.node.insert(ahead + offset, node)
+        model.graph.initializer.extend(last.graph.initializer)
     return model
 
 

@@ -11,14 +11,11 @@ import torch
 from asd.audio import Source, Wave, cut, open_array, open_file
 from asd.data import Clip, Unit
 from asd.detector import Detector
-from asd.detector.section import SILENT_SCORE, SectionDetector
-from asd.detector.spectrograms import level_of
+from asd.detector.prediction import foreign_codec_error
+from asd.detector.section import SectionDetector
 from asd.errors import AsdError
 
 Event = dict[str, Any]
-
-STOPPED_DB, DEAD_DB = 5, 30
-"""How far below the quietest normal window the level falls when the machine stops, and when the microphone dies."""
 
 
 class Monitor:
@@ -37,7 +34,7 @@ class Monitor:
         self.detector, self.machine, self.section, self.needed = detector, machine, section, needed
         self.recent: dict[Unit | None, deque[bool]] = defaultdict(lambda: deque(maxlen=among))
         for own in detector.select(machine, section):
-            own.preload()
+            _ = own.audio_settings, own.sample_rate  # refuses features, and loads the networks
 
     def files(self, clips: Iterable[Clip | None], timeout: float) -> Iterator[Event]:
         """A file's time is taken to end when it was last written."""
@@ -80,21 +77,21 @@ class Monitor:
             for start, samples in _windows(own, source):
                 place: Event = {"time": _stamp(began + timedelta(seconds=start)), "source": str(clip.path)}
                 place |= {"start": round(start, 3), "end": round(start + len(samples) / rate, 3)}
-                yield place | self._window(own, samples)
+                event = self._window(own, samples)
+                if event["status"] == "anomalous" and own.audio_settings.is_foreign(source):
+                    event |= {"status": "error", "error": str(foreign_codec_error(source.name))}
+                yield place | event
         except (AsdError, OSError) as error:
             yield {"time": _stamp(datetime.now()), "source": str(clip.path), **self._error(unit, error)}
 
     def _window(self, own: SectionDetector, samples: Wave) -> Event:
-        drop = float(own.reference_spectrograms.outputs["level"].min()) - level_of(samples)
-        figures = {}
-        score = float(own.score_windows(torch.tensor(samples)[None])[0])
-        if score >= SILENT_SCORE or drop > DEAD_DB:
-            status = "dead microphone"
-        else:
-            threshold = own.threshold_for(len(samples) / own.sample_rate)
-            status = "stopped" if drop > STOPPED_DB else "normal" if score <= threshold else "anomalous"
-            figures = {"score": score, "threshold": threshold}
-        return {**own.unit._asdict(), **figures, **self._count(own.unit, status)}
+        verdict = own.verdict(
+            own.score_windows(torch.tensor(samples)[None])[0].tolist(), 0, len(samples) / own.sample_rate
+        )
+        figures = (
+            {} if verdict.status == "dead microphone" else {"score": verdict.score, "threshold": verdict.threshold}
+        )
+        return {**own.unit._asdict(), **figures, **self._count(own.unit, verdict.status)}
 
     def _error(self, unit: Unit | None, error: Exception) -> Event:
         return {**self._count(unit, "error"), "error": str(error)}

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterable, Sequence
 
 from asd.data import Clip, Recording, examine
+from asd.detector.decision import SILENT_SCORE
 from asd.detector.detector import Detector
 from asd.detector.section import SectionDetector, TrainingRecord
 from asd.detector.verdict import Verdict
@@ -118,4 +119,7 @@ def outcomes(detector: Detector, scored: Iterable[Scored]) -> list[Outcome]:
 
 
 def _stored_verdict(section: SectionDetector, record: TrainingRecord, recording: Recording) -> Verdict | None:
-    return None if section.in_sample or not record.scores else section.verdict(record.scores, 0.0, recording.seconds)
+    if section.in_sample or not record.scores:
+        return None
+    windows = [[score, -SILENT_SCORE, 0.0] for score in record.scores]
+    return section.verdict(windows, 0.0, recording.seconds if len(windows) == 1 else section.audio.window)

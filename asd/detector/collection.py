@@ -1,29 +1,93 @@
 """Running a section's networks over its normal windows, to fill a calibration set."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 import torch
 
-from asd.audio import AudioSettings, Wave
-from asd.data import Window, read_windows
+from asd.audio import AudioSettings, InputSettings, Wave, open_input
+from asd.data import Clip, Window, read_windows
 from asd.detector.calibration_set import CalibrationSet, references_of
 from asd.detector.fusion import NetworkOutputs, Node
 from asd.detector.inference import batched, extract, pick
 from asd.detector.networks import StoredNetwork
+from asd.detector.perturbations import PROBE_LEVELS, PROBES, Kind, Tolerance, probe_sound, with_fault
+from asd.errors import AsdError, attempt
 from asd.nn import Outputs
 from asd.progress import track
 
+log = logging.getLogger(__name__)
+
 SHARES = (0.5, 0.25)
 """Some held-out windows also run at these shares of their length, to set thresholds for short clips."""
-_MOST_SHORTENED = 40
+_MOST_SHORTENED, _HARMLESS_COPIES, _PROBED = 32, 48, 3
+_MOST_FAULTS, _MOST_FAULT_WINDOWS = 100, 24
 
 
 class Crop(NamedTuple):
-    """A window, or a share of its length."""
+    """A window as it is, a share of its length, or a changed copy of it."""
 
     window: Window
     share: float = 1.0
+    kind: Kind = Kind.UNCHANGED
+    number: int = 0
+    """Tells the changed copies of one kind apart."""
+    level: int = 0
+    """Of an added fault, in dB."""
+    tolerance: Tolerance | None = None
+
+    def of(self, samples: Wave, rate: int) -> Wave:
+        """Make the crop.
+
+        Args:
+            samples: The window's samples.
+            rate: Their rate.
+
+        Returns:
+            The crop's samples.
+        """
+        if self.tolerance:
+            return self.tolerance.apply(samples, rate, self.number)
+        if self.kind in PROBES:
+            sound = _probe_sound(self.kind, len(samples), rate, self.window.audio.recorded_rate, self.number)
+            return with_fault(samples, sound, self.level)
+        length = round(self.share * self.window.audio.window * rate)
+        start = int((self.window.number * 0.309) % 1 * max(len(samples) - length, 0))
+        return samples if self.share == 1 else samples[start : start + length]
+
+
+_probe_sound = lru_cache(maxsize=len(PROBES) * _PROBED)(probe_sound)
+
+
+def queries_for(held_out: Sequence[Window], tolerance: Tolerance | None, probes: bool) -> list[Crop]:
+    """Choose what calibration scores.
+
+    Args:
+        held_out: The windows that no network was trained on.
+        tolerance: The harmless changes to make copies with, or None.
+        probes: Also add the self-test's faults to some windows.
+
+    Returns:
+        Every window, and for audio also shortened and changed copies of some.
+    """
+    crops, count = [Crop(window) for window in held_out], len(held_out)
+    if not isinstance(held_out[0].audio, AudioSettings):
+        return crops
+    crops += [Crop(window, share) for window in held_out[:: -(-count // _MOST_SHORTENED)] for share in SHARES]
+    if tolerance:
+        places = enumerate(held_out[n * count // _HARMLESS_COPIES] for n in range(_HARMLESS_COPIES))
+        crops += [Crop(window, kind=Kind.HARMLESS, number=number, tolerance=tolerance) for number, window in places]
+    if probes:
+        typical = sorted(held_out, key=lambda window: window.level)[count // 4 : count - count // 4]
+        places = enumerate(typical[(2 * n + 1) * len(typical) // (2 * _PROBED)] for n in range(_PROBED))
+        crops += [
+            Crop(w, 1.0, kind, number, level) for number, w in places for kind in PROBES for level in PROBE_LEVELS
+        ]
+    return crops
 
 
 Extraction = Callable[[Mapping[str, StoredNetwork], Sequence[Crop]], Iterable[tuple[list[int], NetworkOutputs]]]
@@ -47,17 +111,14 @@ def extract_crops(
     """
     rate = next(iter(networks.values())).module.sample_rate
     by_window: dict[Window, list[int]] = {}
-    for index, crop in enumerate(crops):
+    for index, crop in sorted(enumerate(crops), key=lambda pair: pair[1].window.number):
         by_window.setdefault(crop.window, []).append(index)
 
     def decoded() -> Iterator[tuple[int, Wave]]:
         windows = list(by_window)
         label = f"Listening to {windows[0].clip.unit}" if windows else ""
         for window, samples in zip(track(windows, label), read_windows(windows, rate), strict=True):
-            for index in by_window[window]:
-                length = round(crops[index].share * window.audio.window * rate)
-                start = int((window.group * 0.618) % 1 * max(len(samples) - length, 0))
-                yield index, samples if crops[index].share == 1 else samples[start : start + length]
+            yield from ((index, crops[index].of(samples, rate)) for index in by_window[window])
 
     for indices, batch in batched(decoded(), device):
         yield indices, extract(networks, batch, device)
@@ -67,7 +128,7 @@ def collect(
     tree: Node,
     networks: Mapping[str, StoredNetwork],
     windows: Sequence[Window],
-    held_out: Sequence[Window],
+    queries: Sequence[Crop],
     extraction: Extraction,
     replays: Mapping[str, Replay] | None = None,
 ) -> CalibrationSet:
@@ -77,20 +138,19 @@ def collect(
         tree: The scorers and fusions.
         networks: The networks that the tree names.
         windows: All normal windows of the section. They become the references.
-        held_out: Those of them that no network was trained on. They also become the queries.
+        queries: What `queries_for` gave.
         extraction: Runs the networks, as `extract_crops` does.
         replays: By name, for networks whose references are their augmented training clips instead.
 
     Returns:
         The references and queries.
     """
+    held_out = [crop.window for crop in queries if crop == Crop(crop.window)]
     replays, held = replays or {}, set(held_out)
     reads = {name: _read_from(tree, name, False) for name in networks}
     fitted_on = {name: _read_from(tree, name, True) for name in networks}
+    split = {leaf.network for leaf in tree.leaves() if leaf.subsets}
     referenced = [name for name in networks if fitted_on[name] and name not in replays]
-    is_audio = isinstance(windows[0].audio, AudioSettings)
-    shortened = set(held_out[:: -(-len(held_out) // _MOST_SHORTENED)] if is_audio else ())
-    queries = [Crop(window, share) for window in held_out for share in (1.0, *SHARES * (window in shortened))]
     others = [Crop(window) for window in windows if window not in held]
 
     reference_row = {window: row for row, window in enumerate(windows)}
@@ -98,10 +158,11 @@ def collect(
     query_tables = {name: _Table(len(queries)) for name in networks}
     for crops, names in (queries, list(networks)), (others, referenced):
         for indices, outputs in extraction({name: networks[name] for name in names}, crops) if names else ():
-            whole = [position for position, index in enumerate(indices) if crops[index].share == 1]
+            whole = [position for position, index in enumerate(indices) if crops[index] == Crop(crops[index].window)]
             rows = [reference_row[crops[indices[position]].window] for position in whole]
             for name in referenced:
-                reference_tables[name].put(rows, {k: v[whole] for k, v in pick(outputs[name], fitted_on[name]).items()})
+                own = {key: value[whole] for key, value in pick(outputs[name], fitted_on[name]).items()}
+                reference_tables[name].put(rows, {k: v[:, 0] for k, v in own.items()} if name in split else own)
             for name in names if crops is queries else ():
                 query_tables[name].put(indices, pick(outputs[name], reads[name]))
 
@@ -118,8 +179,55 @@ def collect(
         places.groups,
         places.domains,
         torch.tensor([crop.share for crop in queries]),
-        torch.zeros(0, dtype=torch.long),
+        places.windows,
+        torch.tensor([crop.kind for crop in queries], dtype=torch.long),
+        torch.tensor([float(crop.level) for crop in queries]),
     )
+
+
+def with_faults(
+    collected: CalibrationSet,
+    tree: Node,
+    networks: Mapping[str, StoredNetwork],
+    clips: Sequence[Clip],
+    audio: InputSettings,
+    device: torch.device,
+) -> CalibrationSet:
+    """Add the outputs for labelled anomalies, by which the detector is measured.
+
+    Args:
+        collected: The calibration set.
+        tree: The scorers and fusions.
+        networks: The networks that the tree names.
+        clips: The anomalies. Up to 100 are used, each with up to 24 windows from its start. A bad file is passed over.
+        audio: The section's settings.
+        device: Where the networks run.
+
+    Returns:
+        The set with its `faults`.
+    """
+    rate, places, batches = next(iter(networks.values())).module.sample_rate, [], []
+
+    def windows() -> Iterator[tuple[int, Wave]]:
+        for number, clip in enumerate(clips[:: -(-len(clips) // _MOST_FAULTS) or 1]):
+            found = attempt(
+                lambda path: list(islice(audio.windows(open_input(path), rate), _MOST_FAULT_WINDOWS)), clip.path
+            )
+            if isinstance(found, AsdError):
+                log.warning("A known fault is not used: %s", found)
+            else:
+                yield from ((number, samples) for _, samples in found)
+
+    for numbers, batch in batched(windows(), device):
+        places += [(number, batch.shape[-1] / rate) for number in numbers]
+        batches.append(
+            {n: pick(own, _read_from(tree, n, False)) for n, own in extract(networks, batch, device).items()}
+        )
+    if not batches:
+        return collected
+    faults = {n: {key: torch.cat([batch[n][key] for batch in batches]) for key in own} for n, own in batches[0].items()}
+    fault_clips, fault_seconds = map(torch.tensor, zip(*places, strict=True))
+    return replace(collected, faults=faults, fault_clips=fault_clips, fault_seconds=fault_seconds)
 
 
 def _read_from(tree: Node, network: str, to_fit: bool) -> list[str]:

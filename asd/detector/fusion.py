@@ -1,7 +1,7 @@
 """The tree that turns networks' outputs into one score: scorers at the leaves, fusions above them."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import torch
@@ -20,7 +20,7 @@ Method = Literal["mean", "soft_max"]
 
 
 class Node(nn.Module):
-    """Gives scores of shape (batch, bands); most have one band. `mean` and `spread` are those of normal clips."""
+    """Gives scores of shape (batch, subsets, bands). `mean` and `spread` are those of normal clips."""
 
     mean: Tensor
     spread: Tensor
@@ -38,16 +38,57 @@ class Node(nn.Module):
 
 
 class Leaf(Node):
-    """A scorer on one network. `own_classes` are the logits that stand for the machine and section."""
+    """A scorer on one network.
 
-    def __init__(self, name: str, network: str, scorer: Scorer, own_classes: Sequence[int] = ()) -> None:
+    Args:
+        name: The node's name.
+        network: The network's name.
+        scorer: The scorer.
+        own_classes: The logits that stand for the machine and section.
+        subsets: Whether the network's outputs have a dimension of subsets; see `Extractor.omitted`.
+    """
+
+    def __init__(
+        self, name: str, network: str, scorer: Scorer, own_classes: Sequence[int] = (), subsets: bool = False
+    ) -> None:
         super().__init__(name)
-        self.network, self.scorer, self.own_classes = network, scorer, list(own_classes)
+        self.network, self.scorer, self.own_classes, self.subsets = network, scorer, list(own_classes), subsets
         self.is_probability = scorer.is_probability
 
     def forward(self, outputs: NetworkOutputs) -> Tensor:
-        scores = self.scorer(outputs[self.network])
-        return scores[:, None] if scores.ndim == 1 else scores
+        """Score a batch.
+
+        Args:
+            outputs: Each network's outputs.
+
+        Returns:
+            Scores of shape (batch, subsets, bands).
+        """
+        return self.scored(outputs[self.network], self.scorer)
+
+    def subsets_in(self, outputs: Outputs) -> int:
+        """Count the subsets.
+
+        Args:
+            outputs: The leaf's network's outputs.
+
+        Returns:
+            How many each window has.
+        """
+        return outputs[self.scorer.reads[0]].shape[1] if self.subsets else 1
+
+    def scored(self, outputs: Outputs, score: Callable[[Outputs], Tensor]) -> Tensor:
+        """Score each subset as a clip of its own.
+
+        Args:
+            outputs: The leaf's network's outputs.
+            score: The scorer, or one of its methods.
+
+        Returns:
+            Scores of shape (batch, subsets, bands).
+        """
+        scores = score({name: outputs[name].flatten(0, 1) for name in self.scorer.reads} if self.subsets else outputs)
+        return (scores[:, None] if scores.ndim == 1 else scores).unflatten(0, (-1, self.subsets_in(outputs)))
 
 
 class Fusion(Node):
@@ -92,15 +133,44 @@ class Fusion(Node):
         return (scores + 1e-30).log() - (1.001 - scores).log()  # float32 cannot resolve probabilities nearer to 1
 
     def terms(self, scores: Sequence[Tensor]) -> Tensor:
-        """What each member adds, (batch, members): to the mean, or under the soft maximum."""
+        """Weigh the members' scores.
+
+        Args:
+            scores: What `member_scores` gave.
+
+        Returns:
+            What each member adds to the mean or under the soft maximum, of shape (batch, subsets, members).
+        """
         weighted = [weight * score for weight, score in zip(self.weights, scores, strict=True)]
         if self.method == "mean":
-            return torch.stack([score.mean(1) for score in weighted], 1) / sum(self.weights)
-        return torch.stack([_log_sum_exp(score) - math.log(score.shape[1]) for score in weighted], 1)
+            terms = [score.mean(2) / sum(self.weights) for score in weighted]
+        else:
+            terms = [_log_sum_exp(score) - math.log(score.shape[2]) for score in weighted]
+        return torch.stack(torch.broadcast_tensors(*terms), 2)
 
     def combine(self, scores: Sequence[Tensor]) -> Tensor:
+        """Fuse the members' scores.
+
+        Args:
+            scores: What `member_scores` gave.
+
+        Returns:
+            Scores of shape (batch, subsets, 1).
+        """
         terms = self.terms(scores)
-        return (terms.sum(1) if self.method == "mean" else _log_sum_exp(terms))[:, None]
+        return (terms.sum(2) if self.method == "mean" else _log_sum_exp(terms))[..., None]
+
+
+def lasting_and_passing(scores: Tensor) -> tuple[Tensor, Tensor]:
+    """Reduce the subsets.
+
+    Args:
+        scores: A tree's scores, of shape (batch, subsets).
+
+    Returns:
+        The lowest score with a stretch left out, and the whole window's. Without subsets the two are the same.
+    """
+    return (scores[:, 1:] if scores.shape[1] > 1 else scores).amin(1), scores[:, 0]
 
 
 def joined(name: str, nodes: Sequence[Node], weights: Sequence[float] | None = None, **settings: Any) -> Node:
@@ -149,8 +219,8 @@ def rooted(node: Node) -> Fusion:
 
 
 def _log_sum_exp(scores: Tensor) -> Tensor:
-    top = scores.amax(1, keepdim=True)
-    return top[:, 0] + (scores - top).exp().sum(1).log()
+    top = scores.amax(2, keepdim=True)
+    return top[..., 0] + (scores - top).exp().sum(2).log()
 
 
 def describe_tree(node: Node) -> dict[str, Any]:
@@ -160,6 +230,7 @@ def describe_tree(node: Node) -> dict[str, Any]:
             "network": node.network,
             "scorer": describe(node.scorer),
             "own_classes": node.own_classes,
+            "subsets": node.subsets,
         }
     assert isinstance(node, Fusion)
     settings = {

@@ -28,23 +28,27 @@ def scores_of(section: SectionDetector, outputs: NetworkOutputs) -> dict[str, fl
     Returns:
         The scores by the member's name.
     """
-    pairs = zip(section.tree.members, section.tree.member_scores(outputs), strict=True)
-    return {member.name: float(scores.mean()) for member, scores in pairs}
+    pairs, subset = (
+        zip(section.tree.members, section.tree.member_scores(outputs), strict=True),
+        _deciding(section, outputs),
+    )
+    return {member.name: float(scores[0, min(subset, scores.shape[1] - 1)].mean()) for member, scores in pairs}
 
 
 @torch.no_grad()
-def shares_of(section: SectionDetector, outputs: NetworkOutputs) -> dict[str, float]:
+def shares_of(section: SectionDetector, outputs: NetworkOutputs, passing: bool = False) -> dict[str, float]:
     """Give each member's share in a score: its weight under a soft maximum, or its part of what raises a mean.
 
     Args:
         section: The section's detector.
         outputs: The networks' outputs for one window.
+        passing: Explain the score of the whole window, as for interference, in place of the lasting one.
 
     Returns:
         The shares by the member's name. They add up to 1.
     """
     fusion = section.tree
-    terms = fusion.terms(fusion.member_scores(outputs))[0]
+    terms = fusion.terms(fusion.member_scores(outputs))[0, 0 if passing else _deciding(section, outputs)]
     parts = terms.softmax(0) if fusion.method == "soft_max" or terms.max() <= 0 else terms.clamp(min=0)
     return {member.name: float(part / parts.sum()) for member, part in zip(fusion.members, parts, strict=True)}
 
@@ -85,10 +89,16 @@ def write_embeddings(
 
 
 def _row(detector: Detector, clip: Clip, prediction: Prediction) -> dict[str, object]:
-    verdict, outputs = prediction
+    verdict, outputs, _ = prediction
     section = detector.profile(verdict.machine, verdict.section)
     row: dict[str, object] = {"path": str(clip.path), "score": verdict.score}
     row |= {f"scores/{name}": score for name, score in scores_of(section, outputs).items()}
-    for network, own in outputs.items():
+    for network, own in section.whole_window(outputs).items():
         row |= {f"outputs/{network}/{name}": value[0].numpy() for name, value in own.items() if "moment" not in name}
     return {f"{section.unit}/{name}": value for name, value in row.items()}
+
+
+def _deciding(section: SectionDetector, outputs: NetworkOutputs) -> int:
+    """The subset that gives the lasting score."""
+    scores = section.tree(outputs)[0, :, 0]
+    return 1 + int(scores[1:].argmin()) if len(scores) > 1 else 0

@@ -6,9 +6,12 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple, TypeVar
 
+import torch
+
 from asd.audio import AudioSettings, Features, Input, Wave, open_input
 from asd.audio.silence import is_silent
 from asd.data import Clip
+from asd.detector.decision import LASTING, LEVEL, PASSING, STOPPED_DB
 from asd.detector.fusion import NetworkOutputs
 from asd.detector.inference import batched, row_of
 from asd.detector.section import SectionDetector
@@ -17,11 +20,23 @@ from asd.errors import AsdError, SilentRecordingError, from_os_error
 
 Key = TypeVar("Key")
 
+_EXPLAINS = 0.25  # of the excess score may be left when a stretch that holds the whole event is omitted
+
 
 class Prediction(NamedTuple):
-    """A recording's verdict, and the networks' outputs for the window that gave its score."""
+    """A recording's verdict, with the window that gave it."""
 
     verdict: Verdict
+    outputs: NetworkOutputs
+    """The networks' outputs for that window."""
+    window: tuple[float, float]
+    """Its start and end in seconds."""
+
+
+class _Candidate(NamedTuple):
+    score: float
+    start: float
+    end: float
     outputs: NetworkOutputs
 
 
@@ -29,26 +44,64 @@ class Prediction(NamedTuple):
 class _Progress:
     """What is known of a recording while its windows are read and scored."""
 
+    section: SectionDetector
     name: str = ""
+    foreign_codec: bool = False
     windows_read: int = 0
     finished_reading: bool = False
     error: AsdError | None = None
-    scores: list[float] = field(default_factory=list)
-    worst: tuple[float, float, float, NetworkOutputs] | None = None
+    scores: list[list[float]] = field(default_factory=list)
+    worst: dict[str, _Candidate] = field(default_factory=dict)
+    """The window to show for each status."""
 
-    def add(self, score: float, start: float, end: float, outputs: Callable[[], NetworkOutputs]) -> None:
-        self.scores.append(score)
-        if not math.isfinite(score):
+    def add(self, scores: list[float], start: float, end: float, outputs: Callable[[], NetworkOutputs]) -> None:
+        self.scores.append(scores)
+        if not math.isfinite(scores[LASTING]):
             self.error = AsdError(f"{self.name}: the score at {start:.1f} s is not a number; are the samples in range?")
-        elif self.worst is None or score > self.worst[0]:
-            self.worst = score, start, end, outputs()
+        quietest = self.section.decision.quietest
+        running = quietest is None or quietest - scores[LEVEL] <= STOPPED_DB
+        ranks = {"normal": scores[LASTING], "interference": scores[PASSING], "stopped": -scores[LEVEL]}
+        for status, rank in (ranks | {"anomalous": scores[LASTING]} if running else ranks).items():
+            if status not in self.worst or rank > self.worst[status].score:
+                self.worst[status] = _Candidate(rank, start, end, outputs())
 
-    def result(self, section: SectionDetector) -> Prediction | AsdError:
+    def result(self) -> Prediction | AsdError:
         if self.error:
             return self.error
-        assert self.worst is not None
-        _, start, end, outputs = self.worst
-        return Prediction(section.verdict(self.scores, start, end), outputs)
+        verdict = self.section.verdict(self.scores, self.worst["normal"].start, self.worst["normal"].end)
+        if self.foreign_codec and verdict.status == "anomalous":
+            return foreign_codec_error(self.name)
+        _, start, end, outputs = self.worst.get(verdict.status, self.worst["normal"])
+        first, last = _event(self.section, outputs) if verdict.status == "interference" else (0, 1)
+        span = {"start": start + first * (end - start), "end": end - (1 - last) * (end - start)}
+        return Prediction(replace(verdict, **span), outputs, (start, end))  # type: ignore[arg-type]
+
+
+def foreign_codec_error(name: str) -> AsdError:
+    """Make the error for a lossy recording that a detector of lossless ones flags.
+
+    Args:
+        name: The recording.
+
+    Returns:
+        An error that names the cause.
+    """
+    return AsdError(
+        f"{name}: it sounds unusual, but it went through a lossy codec and no training clip did, which alone can be "
+        "the cause. Score a WAV or FLAC recording, or teach healthy files of this format with `asd update`"
+    )
+
+
+@torch.no_grad()
+def _event(section: SectionDetector, outputs: NetworkOutputs) -> tuple[float, float]:
+    """The part of the window that is common to the stretches whose omission lowers the score most."""
+    omitted = next(section.networks[leaf.network].module.omitted for leaf in section.tree.leaves() if leaf.subsets)
+    whole, *parts = section.tree(outputs)[0, :, 0].tolist()
+    first, last = 0.0, 1.0
+    for score, (begin, end) in sorted(zip(parts, omitted, strict=True)):
+        if score - min(parts) <= _EXPLAINS * max(whole - min(parts), 0) and max(first, begin) + 0.05 < min(last, end):
+            first, last = max(first, begin), min(last, end)
+    return first, last
 
 
 def predict_all(
@@ -75,10 +128,11 @@ def predict_all(
 
     def windows() -> Iterator[tuple[tuple[_Progress, float], Wave]]:
         for key, recording in recordings:
-            unfinished[key] = progress = _Progress()
+            unfinished[key] = progress = _Progress(section)
             try:
                 source = open_input(recording.path) if isinstance(recording, Clip) else recording
                 progress.name, audible = source.name, isinstance(source, Features)
+                progress.foreign_codec = isinstance(audio, AudioSettings) and audio.is_foreign(source)
                 for start, samples in audio.windows(source, rate):
                     progress.windows_read, audible = progress.windows_read + 1, audible or not is_silent(samples)
                     yield (progress, start), samples
@@ -92,12 +146,12 @@ def predict_all(
 
     def finished() -> list[tuple[Key, Prediction | AsdError]]:
         keys = [key for key, own in unfinished.items() if own.finished_reading and len(own.scores) == own.windows_read]
-        return [(key, unfinished.pop(key).result(section)) for key in keys]
+        return [(key, unfinished.pop(key).result()) for key in keys]
 
     for places, batch in batched(windows(), section.device, batch_size):
         scores, outputs = section.score_windows(batch)
-        for row, ((progress, start), score) in enumerate(zip(places, scores.tolist(), strict=True)):
-            progress.add(score, start, start + batch.shape[-1] / rate, partial(row_of, outputs, row))
+        for row, ((progress, start), own) in enumerate(zip(places, scores.tolist(), strict=True)):
+            progress.add(own, start, start + batch.shape[-1] / rate, partial(row_of, outputs, row))
         yield from finished()
     yield from finished()
 

@@ -1,9 +1,10 @@
 """The detector of one machine and section: from a batch of windows to scores, and from scores to a verdict."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,20 +13,30 @@ from asd.audio import AudioSettings, InputSettings
 from asd.audio.silence import MOMENTS, SILENCE
 from asd.data import Unit, Window
 from asd.detector.calibration_set import CalibrationSet
+from asd.detector.commissioning import Commissioning
+from asd.detector.decision import SILENT_SCORE, Decision
 from asd.detector.device import exact_inference
-from asd.detector.fusion import Fusion, NetworkOutputs
+from asd.detector.fusion import Fusion, NetworkOutputs, lasting_and_passing
 from asd.detector.inference import extract
 from asd.detector.networks import StoredNetwork
 from asd.detector.scale import Scale
 from asd.detector.spectrograms import SPECTROGRAMS, CoarseSpectrogram
 from asd.detector.tensors import read_tensors
 from asd.detector.threshold import Threshold
-from asd.detector.verdict import Verdict
+from asd.detector.verdict import STATUSES, Verdict
 from asd.errors import AsdError
+from asd.nn.spectra import decibels
 from asd.scorers import References
 
-SILENT_SCORE = 1e30
-"""The score of a window with a dropout. It is finite, so that every file format and metric takes it."""
+
+class WindowRecord(NamedTuple):
+    """What a detector remembers of one training window. The fields are those of `Window`."""
+
+    number: int
+    take: int
+    start: float
+    end: float
+    level: float | None
 
 
 @dataclass
@@ -36,8 +47,11 @@ class TrainingRecord:
     digests: list[str]
     """The hashes of its samples and of its copies' samples."""
     groups: list[int]
+    windows: list[WindowRecord]
     scores: list[float] = field(default_factory=list)
     """Its windows' held-out scores. It is empty if a network was trained on the recording."""
+    taught_from: str | None = None
+    """For a recording that `update` added, where its file was, so that training again can find it."""
 
 
 @dataclass
@@ -55,8 +69,19 @@ class SectionDetector:
     """No clip was held out of the networks' training, so the threshold rests on clips that they were trained on."""
     false_alarm_rate: float
     device: torch.device
-    scale: Scale = field(init=False)
-    threshold: Threshold = field(init=False)
+    decision: Decision = field(init=False)
+    commissioning: Commissioning | None = None
+    """How far the detector can be trusted. A detector of format 1 has no such report until it is updated."""
+
+    @property
+    def scale(self) -> Scale:
+        """The centre and spread of the normal scores."""
+        return self.decision.scale
+
+    @property
+    def threshold(self) -> Threshold:
+        """The threshold for each length of recording."""
+        return self.decision.threshold
 
     @property
     def sample_rate(self) -> int:
@@ -93,6 +118,36 @@ class SectionDetector:
         """Read now what `asd update` would replace under a process that keeps running."""
         _ = self.spectrogram, self.reference_spectrograms
 
+    def quietest_level(self, excluded: Container[int] = ()) -> float | None:
+        """Find the level below which the machine counts as stopped.
+
+        Args:
+            excluded: The numbers of the windows that are left out.
+
+        Returns:
+            The level of the quietest normal window, or None for features.
+        """
+        if not isinstance(self.audio, AudioSettings):
+            return None
+        levels = [window.level for record in self.records for window in record.windows if window.number not in excluded]
+        if None in levels:  # format 1 keeps levels only with its spectrograms
+            stored = self.load_calibration_set().references[SPECTROGRAMS]
+            pairs = zip(stored.windows.tolist(), stored.outputs["level"].tolist(), strict=True)
+            levels += [level for number, level in pairs if number not in excluded]
+        return min(level for level in levels if level is not None)
+
+    def whole_window(self, outputs: NetworkOutputs) -> NetworkOutputs:
+        """Drop the subsets from the outputs of the networks that have them.
+
+        Args:
+            outputs: Each network's outputs.
+
+        Returns:
+            The outputs for the whole windows.
+        """
+        split = {leaf.network for leaf in self.tree.leaves() if leaf.subsets}
+        return {net: {k: v[:, 0] for k, v in own.items()} if net in split else own for net, own in outputs.items()}
+
     def score_windows(self, batch: Tensor) -> tuple[Tensor, NetworkOutputs]:
         """Score windows of equal length.
 
@@ -100,7 +155,7 @@ class SectionDetector:
             batch: Their samples, at `sample_rate`.
 
         Returns:
-            A score for each, and the networks' outputs that it came from.
+            What `score_outputs` gives, and the networks' outputs that it came from.
         """
         outputs = extract(self.networks, batch, self.device)
         with exact_inference(torch.device("cpu")):
@@ -114,48 +169,34 @@ class SectionDetector:
             batch: The samples, in which dropouts are looked for.
 
         Returns:
-            A score for each window, or `SILENT_SCORE` for one with a dropout.
+            A row for each window, with the columns `LASTING`, `PASSING` and `LEVEL`. With a dropout, the lasting score
+            is `SILENT_SCORE`.
         """
-        scores = self.scale.compress(self.tree(outputs)[:, 0]).double()
+        lasting, passing = (
+            self.scale.compress(own).double() for own in lasting_and_passing(self.tree(outputs)[..., 0])
+        )
         if not isinstance(self.audio, AudioSettings):
-            return scores
+            return torch.stack([lasting, passing, torch.zeros_like(lasting)], 1)
         moment = self.sample_rate // MOMENTS
         moments = batch.unfold(1, moment, moment)
         silent_share = (moments.amax(2) - moments.amin(2) < SILENCE).float().mean(1)
-        return torch.where(silent_share < self.audio.dropout, scores, SILENT_SCORE)
+        level = decibels((batch - batch.mean(1, keepdim=True)).square().mean(1), 1e-20).double()
+        return torch.stack([torch.where(silent_share < self.audio.dropout, lasting, SILENT_SCORE), passing, level], 1)
 
-    def thresholds(self, scores: Tensor, seconds: Tensor) -> Tensor:
-        """Give each recording its threshold. Export traces this.
-
-        Many windows have many chances to pass, so the line for the worst one rises with their number. The kth worst
-        has fewer chances and a lower line (Simes 1986), which catches a fault that lasts.
-
-        Args:
-            scores: The windows' scores, of shape (recordings, windows).
-            seconds: The length of each window.
-
-        Returns:
-            The highest line that is passed, or else the line of the worst window. It is compressed as scores are.
-        """
-        ranks = torch.arange(1, scores.shape[1] + 1, dtype=scores.dtype)
-        chances = ranks[-1] / (ranks - 1).clamp(min=1)  # one event shows in two overlapping windows
-        lines = self.scale.compress(self.threshold.at(seconds / self.audio.window, chances))
-        passed = scores.sort(1, descending=True).values > lines
-        return torch.where(passed.any(1), torch.where(passed, lines, lines[-1]).amax(1), lines[0])
-
-    def verdict(self, scores: Sequence[float], start: float, end: float) -> Verdict:
+    def verdict(self, windows: Sequence[Sequence[float]], start: float, end: float) -> Verdict:
         """Decide on a recording.
 
         Args:
-            scores: The scores of all its windows.
+            windows: A row of `score_outputs` for each of its windows, in the order of time.
             start: Where its worst window starts, in seconds.
             end: Where that window ends.
 
         Returns:
             The verdict.
         """
-        threshold = float(self.thresholds(*(torch.tensor(v, dtype=torch.float64) for v in ([scores], end - start))))
-        return Verdict(*self.unit, max(scores), threshold, max(scores) > threshold, start, end)
+        decided = self.decision(*(torch.tensor(values, dtype=torch.float64) for values in ([windows], end - start)))
+        score, threshold = float(decided.score), float(decided.threshold)
+        return Verdict(*self.unit, score, threshold, score > threshold, start, end, STATUSES[int(decided.status)])
 
     def threshold_for(self, seconds: float | None = None) -> float:
         """Give the threshold of a recording that is one window.
@@ -166,7 +207,7 @@ class SectionDetector:
         Returns:
             The threshold.
         """
-        return self.verdict([0.0], 0.0, seconds or self.audio.window).threshold
+        return float(self.decision.lines(1, torch.tensor(seconds or self.audio.window, dtype=torch.float64)))
 
 
 def records_of(windows: Iterable[Window]) -> list[TrainingRecord]:
@@ -180,8 +221,12 @@ def records_of(windows: Iterable[Window]) -> list[TrainingRecord]:
     """
     records: dict[str, TrainingRecord] = {}
     for window in windows:
-        new = TrainingRecord(window.clip.path.name, list(window.digests), [])
+        new = TrainingRecord(window.clip.path.name, list(window.digests), [], [])
         record = records.setdefault(window.recording.digest, new)
+        level = window.level if isinstance(window.audio, AudioSettings) else None
+        record.windows.append(
+            WindowRecord(window.number, window.take, window.start, window.start + window.seconds, level)
+        )
         if window.group not in record.groups[-1:]:
             record.groups.append(window.group)
     return list(records.values())

@@ -6,7 +6,8 @@ Saving adds the new files, replaces `detector.json` in one step and only then de
 import hashlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -16,13 +17,16 @@ import torch
 import asd
 from asd.audio import AudioSettings, FeatureSettings
 from asd.data import Unit
+from asd.detector import history
+from asd.detector.commissioning import Commissioning, LeftOut
+from asd.detector.decision import Decision
 from asd.detector.fusion import describe_tree, rebuild_tree, rooted
 from asd.detector.networks import StoredNetwork
 from asd.detector.scale import Scale
-from asd.detector.section import SectionDetector, TrainingRecord
+from asd.detector.section import SectionDetector, TrainingRecord, WindowRecord
 from asd.detector.tensors import content_name, read_tensors, serialise
 from asd.detector.threshold import Threshold
-from asd.errors import AsdError
+from asd.errors import AsdError, attempt
 from asd.files import INNER_LOCK, exclusive, file_digest, replacing, share, write_json
 from asd.parts import check_portable, describe
 
@@ -30,7 +34,8 @@ FORMAT = 2
 INDEX = "detector.json"
 _TENSORS = "tensors"
 _TENSOR_FILE = re.compile(r"[0-9a-f]{32}\.safetensors")
-_OUR_FILE = re.compile(r"\.?([0-9a-f]{32}\.safetensors|detector\.json)(\.[0-9a-f]{8}\.partial)?")
+_EARLIER_INDEX = re.compile(r"[0-9a-f]{32}\.json")
+_OUR_FILE = re.compile(r"\.?([0-9a-f]{32}\.(safetensors|json)|detector\.json)(\.[0-9a-f]{8}\.partial)?")
 
 
 def check_target(folder: Path) -> None:
@@ -50,46 +55,155 @@ def check_target(folder: Path) -> None:
     raise AsdError(f"{folder}: it exists and is not a detector, so it is left alone; choose another folder")
 
 
-def save(folder: Path, sections: Iterable[SectionDetector], recipe: dict[str, Any]) -> None:
+def save(folder: Path, sections: Iterable[SectionDetector], recipe: dict[str, Any], change: str | None = None) -> None:
+    """Write a detector. If this fails, what was there still loads.
+
+    Args:
+        folder: A new or empty folder, or an earlier detector.
+        sections: The detector of each machine and section.
+        recipe: The settings, for people to read.
+        change: What an update did, for the history.
+    """
     with exclusive(folder):
         check_target(folder)
-        writer = _Writer(folder / _TENSORS)
-        earlier = set(writer.folder.glob("*"))
+        writer, earlier = _Writer(folder / _TENSORS), attempt(_read_index, folder)
+        present = set(writer.folder.glob("*"))
         try:
             units = [writer.section(section) for section in sections]
-            header = {"asd_format": FORMAT, "asd_version": asd.__version__, "checksum": _checksum(units)}
-            write_json(folder / INDEX, header | {"recipe": recipe, "units": units})
+            index = {"asd_format": FORMAT, "asd_version": asd.__version__, "checksum": _checksum(units)}
+            entries = [] if isinstance(earlier, AsdError) else history.history_of(earlier)
+            changed = not isinstance(earlier, AsdError) and earlier.get("checksum") != index["checksum"]
+            if changed and isinstance(earlier, dict) and (text := history.needs_entry(earlier, units, change)):
+                content = json.dumps({key: value for key, value in earlier.items() if key != "history"}).encode()
+                entries = history.extended(earlier, text, writer.add(content, ".json"))
+            _commit(folder, index | {"recipe": recipe, "units": units}, entries)
         except OSError:  # on a full disk, give back what was taken
-            for path in {writer.folder / name for name in writer.names} - earlier:
+            for path in {writer.folder / name for name in writer.names} - present:
                 path.unlink()
             raise
-        for path in [*(folder / _TENSORS).iterdir(), *folder.glob(".*.partial")]:
-            if _OUR_FILE.fullmatch(path.name) and path.name not in writer.names:
-                path.unlink()
+        _remove_unused(folder)
 
 
 def load(folder: Path, device: torch.device) -> tuple[list[SectionDetector], dict[str, Any]]:
+    """Read a detector. The networks' weights stay on disk until they are needed.
+
+    Args:
+        folder: What `save` wrote, in this format or an earlier one.
+        device: Where the networks are to run.
+
+    Returns:
+        The sections, and the recipe's settings.
+    """
+    return _sections(folder, index := _read_index(folder), device), index.get("recipe", {})
+
+
+def changes(folder: Path) -> list[history.Change]:
+    """Read a detector's history.
+
+    Args:
+        folder: The detector.
+
+    Returns:
+        Its changes, oldest first.
+    """
+    return history.history_of(_read_index(folder))
+
+
+def undo(folder: Path) -> str:
+    """Bring back the detector as it was before its last change.
+
+    Args:
+        folder: The detector.
+
+    Returns:
+        The change that was taken back.
+    """
+    with exclusive(folder):
+        older = changes(folder)
+        if not older or (last := older.pop()).before is None:
+            raise AsdError(f"{folder}: there is no change that can be taken back")
+        path = folder / _TENSORS / last.before
+        if not _EARLIER_INDEX.fullmatch(last.before) or path.is_symlink() or content_name(path, ".json") != last.before:
+            raise AsdError(f"{path}: the detector is damaged: this file has changed since it was saved")
+        earlier = json.loads(path.read_bytes())
+        _sections(folder, earlier, torch.device("cpu"))  # it must load before it replaces anything
+        _commit(folder, earlier, [entry for entry in older if entry])
+        _remove_unused(folder)
+    return last.change
+
+
+def taught_files(folder: Path) -> dict[Unit, dict[str, list[str]]]:
+    """Find what `update` added to a detector.
+
+    Args:
+        folder: Any folder.
+
+    Returns:
+        For each section, the hashes of each added recording by its path. It is empty if there is no readable detector.
+    """
+    index = attempt(_read_index, folder)
+    return {
+        Unit(unit["machine"], unit["section"]): {
+            record["taught_from"]: record["digests"] for record in unit["recordings"] if record.get("taught_from")
+        }
+        for unit in ([] if isinstance(index, AsdError) else index["units"])
+    }
+
+
+@contextmanager
+def _reading(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, KeyError, TypeError, AttributeError, RuntimeError) as error:
+        raise AsdError(f"{folder / INDEX}: the detector is damaged ({type(error).__name__}: {error})") from None
+
+
+def _read_index(folder: Path) -> history.Index:
     if not (folder / INDEX).is_file():
         raise AsdError(f"{folder}: not a detector: it has no {INDEX}")
-    try:
+    with _reading(folder):
         index = json.loads((folder / INDEX).read_text(encoding="utf-8"))
         if index["asd_format"] > FORMAT:
             raise AsdError(
                 f"{folder}: written in format {index['asd_format']}, and this asd reads {FORMAT}; upgrade asd"
             )
+        history.history_of(index)
+        if not [(unit["machine"], unit["section"], unit["recordings"]) for unit in index["units"]]:
+            raise ValueError("it has no sections")
+    return dict(index)
+
+
+def _sections(folder: Path, index: history.Index, device: torch.device) -> list[SectionDetector]:
+    with _reading(folder):
         reader = _Reader(folder.absolute() / _TENSORS)
         sections, found = [reader.section(unit, device) for unit in index["units"]], _checksum(index["units"])
-        if not sections or index.get("checksum", found) != found:
-            raise AsdError(f"{folder / INDEX}: the detector is damaged: this file has changed since it was saved")
-        return sections, index["recipe"]
-    except (ValueError, KeyError, TypeError, AttributeError, RuntimeError) as error:
-        raise AsdError(f"{folder / INDEX}: the detector is damaged ({type(error).__name__}: {error})") from None
+    if index.get("checksum", found) != found:
+        raise AsdError(f"{folder / INDEX}: the detector is damaged: this file has changed since it was saved")
+    return sections
+
+
+def _commit(folder: Path, index: history.Index, entries: list[history.Change]) -> None:
+    write_json(folder / INDEX, index | ({"history": [asdict(entry) for entry in entries]} if entries else {}))
+
+
+def _remove_unused(folder: Path) -> None:
+    index = _read_index(folder)
+    used = {*history.files_of(index), *(name for own in history.history_of(index) for name in (own.before, *own.files))}
+    for path in [*(folder / _TENSORS).iterdir(), *folder.glob(".*.partial")]:
+        if _OUR_FILE.fullmatch(path.name) and path.name not in used:
+            path.unlink()
 
 
 def _checksum(units: list[dict[str, Any]]) -> str:
     """Of the content, not of its layout. It refuses NaN."""
     as_read = json.loads(json.dumps(units, allow_nan=False))  # all keys are then text, and sort alike
     return hashlib.sha256(json.dumps(as_read, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _record(windows: list[list[Any]] | None = None, **fields: Any) -> TrainingRecord:
+    """Format 1 does not list a recording's windows, so there its groups stand for them."""
+    listed = windows or [[group, fields["groups"][0], 0.0, 0.0, None] for group in fields["groups"]]
+    return TrainingRecord(windows=[WindowRecord(*window) for window in listed], **fields)
 
 
 class _Writer:
@@ -106,25 +220,25 @@ class _Writer:
             **section.unit._asdict(),
             "audio": asdict(section.audio),
             "false_alarm_rate": section.false_alarm_rate,
-            "scale": asdict(section.scale),
-            "threshold": asdict(section.threshold),
+            **{key: value for key, value in asdict(section.decision).items() if key != "window"},
+            "commissioning": section.commissioning and asdict(section.commissioning),
             "in_sample": section.in_sample,
             "networks": {name: self._network(network) for name, network in section.networks.items()},
             "tree": tree,
-            "state": self._add(serialise(section.tree.state_dict())),
-            "evidence": self._add(collected if isinstance(collected, Path) else serialise(collected.tensors())),
+            "state": self.add(serialise(section.tree.state_dict())),
+            "evidence": self.add(collected if isinstance(collected, Path) else serialise(collected.tensors())),
             "recordings": [asdict(record) for record in section.records],
         }
 
     def _network(self, network: StoredNetwork) -> dict[str, Any]:
         if network not in self._networks:
             check_portable(network.description)
-            weights = self._add(network.weights or serialise(network.module.state_dict()))
+            weights = self.add(network.weights or serialise(network.module.state_dict()))
             self._networks[network] = {**network.description, "weights": weights}
         return self._networks[network]
 
-    def _add(self, content: bytes | Path) -> str:
-        name = content_name(content)
+    def add(self, content: bytes | Path, suffix: str = ".safetensors") -> str:
+        name = content_name(content, suffix)
         target = self.folder / name
         if not (target.is_file() and name.startswith(file_digest(target)[:32])):
             if isinstance(content, Path):
@@ -149,13 +263,23 @@ class _Reader:
             (FeatureSettings if "bins" in stored["audio"] else AudioSettings)(**stored["audio"]),
             {leaf.network: self._network(stored["networks"][leaf.network]) for leaf in tree.leaves()},
             tree,
-            [TrainingRecord(**record) for record in stored["recordings"]],
+            [_record(**record) for record in stored["recordings"]],
             self._path(stored["evidence"]),
             stored["in_sample"],
             stored["false_alarm_rate"],
             device,
         )
-        section.scale, section.threshold = Scale(**stored["scale"]), Threshold(**stored["threshold"])
+        section.decision = Decision(
+            section.audio.window,
+            Scale(**stored["scale"]),
+            Threshold(**stored["threshold"]),
+            stored.get("passing") and Threshold(**stored["passing"]),
+            stored["quietest"] if "quietest" in stored else section.quietest_level(),
+        )
+        if report := stored.get("commissioning"):
+            section.commissioning = Commissioning(
+                **report | {"left_out": [LeftOut(**own) for own in report["left_out"]]}
+            )
         return section
 
     def _network(self, stored: dict[str, Any]) -> StoredNetwork:

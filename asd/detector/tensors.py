@@ -43,14 +43,15 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
         raise AsdError(f"{path}: the detector is damaged: {error}") from None
 
 
-def content_name(content: bytes | Path) -> str:
+def content_name(content: bytes | Path, suffix: str = ".safetensors") -> str:
     """Name a file after its content.
 
     Args:
         content: The bytes, or a file that holds them.
+        suffix: The end of the name.
 
     Returns:
         The first 32 hex digits of their SHA-256, with the suffix.
     """
     digest = file_digest(content) if isinstance(content, Path) else hashlib.sha256(content).hexdigest()
-    return f"{digest[:32]}.safetensors"
+    return f"{digest[:32]}{suffix}"

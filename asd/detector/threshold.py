@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -11,7 +11,6 @@ from torch import Tensor
 from asd.errors import AsdError
 
 _FULL_SHARE = 0.98  # of a window: from here on a clip has the usual length
-_FEWEST_IN_DOMAIN = 5
 _GUMBEL_SCALE = math.sqrt(6) / math.pi  # per standard deviation; a soft maximum has such a tail
 _TAIL_SHAPE = 0.25  # of a generalised Pareto tail: over hours, rare background events outgrow an exponential one
 
@@ -27,29 +26,28 @@ def clips_needed(rate: float) -> int:
 
 
 def upper_bound(scores: Sequence[float] | np.ndarray, rate: float) -> float:
-    """A score that a new normal clip passes with a probability of at most `rate`.
+    """Find the score that a new normal clip passes with a probability of `rate`.
 
-    With enough scores it is an order statistic, which holds for any distribution. With too few, the highest
-    score is carried on along an exponential tail, to no less than Student's prediction bound.
+    A new score is above the kth of n with a probability of 1 - k / (n + 1), whatever their distribution, so with enough
+    scores the bound lies between two of them. With too few, the highest score is carried on along an exponential tail,
+    to no less than Student's prediction bound.
+
+    Args:
+        scores: Held-out normal scores, at least two.
+        rate: The false-alarm rate.
+
+    Returns:
+        The bound.
     """
     ordered, count = np.sort(scores), len(scores)
     if count >= clips_needed(rate):
-        return float(ordered[math.ceil((count + 1) * (1 - rate) - 1e-9) - 1])
+        return float(np.quantile(ordered, 1 - rate, method="weibull"))
     from scipy.special import stdtrit
 
     spread = float(ordered.std(ddof=1))
     student = ordered.mean() + stdtrit(count - 1, 1 - rate) * spread * math.sqrt(1 + 1 / count)
     beyond = _GUMBEL_SCALE * spread * math.log(1 / (rate * (count + 1)))
     return float(max(ordered[-1] + beyond, student))
-
-
-def cap(scores: np.ndarray, chosen: np.ndarray, shares: np.ndarray, reach: float) -> np.ndarray:
-    """Limit the chosen scores to `reach` times as far above the median as the highest other score of their length."""
-    capped = scores.copy()
-    for share in np.unique(shares[chosen]):
-        others, rows = scores[~chosen & (shares == share)], chosen & (shares == share)
-        capped[rows] = np.minimum(scores[rows], np.median(others) + reach * (others.max() - np.median(others)))
-    return capped
 
 
 def _tail_scale(scores: np.ndarray) -> float:
@@ -68,28 +66,48 @@ class Threshold:
     by_share: list[float]
     """The threshold at each. Short clips have noisier scores."""
     tail_scale: float
+    """By how much the threshold rises for e times as many windows, at first."""
+    tail_shape: float = _TAIL_SHAPE
+    """Of a generalised Pareto tail. 0 is exponential."""
+    overlap: int = 1
+    """How many of a long recording's windows count as one chance of a false alarm."""
 
     @classmethod
     def fit(cls, scores: np.ndarray, domains: np.ndarray, shares: np.ndarray, rate: float) -> "Threshold":
         """The rate holds within each domain, since the share of a rare one among later clips is unknown."""
 
         def bound(rows: np.ndarray) -> float:
-            overall = upper_bound(scores[rows], rate)
             parts = [scores[rows & (domains == domain)] for domain in np.unique(domains[rows])]
-            rarest = min(map(len, parts))
-            if len(parts) > 1 and rarest < clips_needed(rate):  # its tail is unmeasured, so err towards fewer alarms
-                overall += _tail_scale(scores[rows]) * math.log(1 / (rate * (rarest + 1)))
-            return max([overall, *(upper_bound(part, rate) for part in parts if len(part) >= _FEWEST_IN_DOMAIN)])
+            overall = upper_bound(scores[rows], rate)
+            # A domain with too few scores for a bound of its own is taken to scatter as the largest does.
+            largest = max(parts, key=len)
+            margin = upper_bound(largest, rate) - largest.mean() if len(largest) > 1 else 0.0
+            own = [
+                upper_bound(part, rate) if len(part) >= clips_needed(rate) else part.mean() + margin for part in parts
+            ]
+            return float(max(overall, *own))
 
-        known = sorted(np.unique(shares).tolist())
+        known = [share for share in np.unique(shares).tolist() if (shares == share).sum() > 1]
         bounds = np.maximum.accumulate([bound(shares == share) for share in reversed(known)])[::-1].tolist()
         whole = scores[shares == 1]
-        return cls(bounds[-1], known, bounds, _tail_scale(whole) * (1 + 2 / math.sqrt(len(whole))))
+        return cls(bounds[-1], known, bounds, _tail_scale(whole) * (1 + 2 / math.sqrt(len(whole))), overlap=2)
+
+    def at_least(self, floor: float) -> "Threshold":
+        """Raise the threshold of every length.
+
+        Args:
+            floor: The least that it may be.
+
+        Returns:
+            The raised threshold.
+        """
+        return replace(self, usual=max(self.usual, floor), by_share=[max(value, floor) for value in self.by_share])
 
     def at(self, share: Tensor, chances: Tensor) -> Tensor:
         """For the worst of `chances` windows of this share of the usual length. Export traces this."""
         knots = [min(known, _FULL_SHARE) for known in self.shares]
-        threshold = self.by_share[0] + self.tail_scale * (chances**_TAIL_SHAPE - 1) / _TAIL_SHAPE
+        rise = (chances**self.tail_shape - 1) / self.tail_shape if self.tail_shape else chances.log()
+        threshold = self.by_share[0] + self.tail_scale * rise
         for (low, high), (below, above) in zip(pairwise(knots), pairwise(self.by_share), strict=True):
             threshold = threshold + (above - below) * ((share - low) / (high - low)).clamp(0, 1)
         return threshold

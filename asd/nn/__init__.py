@@ -14,6 +14,7 @@ from asd.nn.encoders import Encoder
 from asd.nn.extractor import Extractor, Outputs
 from asd.nn.frontends import FrontEnd, LogMel, LogSTFT, Precomputed, STgram, Waveform
 from asd.nn.network import Network
+from asd.nn.robust_views import RobustViews
 from asd.nn.views import Views
 
 __all__ = [
@@ -36,6 +37,7 @@ __all__ = [
     "Outputs",
     "Precomputed",
     "ResNetConformer",
+    "RobustViews",
     "STgram",
     "Timm",
     "Views",

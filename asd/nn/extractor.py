@@ -1,4 +1,6 @@
-"""What a scorer listens to."""
+"""The contract of a network whose outputs a scorer reads."""
+
+from typing import ClassVar
 
 from torch import Tensor
 
@@ -12,6 +14,9 @@ class Extractor(Part):
     """Turns waveforms (batch by samples) into named outputs. A clip's outputs never depend on its batch."""
 
     sample_rate: int
+    omitted: ClassVar[tuple[tuple[float, float], ...]] = ()
+    """Stretches of a window, as shares of its length. If there are any, each output has a second dimension of subsets:
+    first the whole window, and then the window without each stretch."""
 
     def forward(self, waveform: Tensor) -> Outputs:
         raise NotImplementedError

@@ -4,8 +4,10 @@ import math
 from typing import cast
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
+
+from asd.audio import usable_band
 
 
 def power_frames(signal: Tensor, window: Tensor, hop: int) -> Tensor:
@@ -40,3 +42,50 @@ def warped_bank(n_fft: int, rate: float, count: int, low: float, high: float, kn
     frequencies = torch.arange(n_fft // 2 + 1) * rate / n_fft
     bank = (1 - (frequencies[:, None] - edges[1:-1]).abs() / widths).clamp(min=0)
     return bank / bank.sum(0)
+
+
+def median_over_time(series: Tensor) -> Tensor:
+    """Take the median of the last dimension, from every fourth frame, since neighbouring frames overlap.
+
+    Args:
+        series: Of shape (..., frames).
+
+    Returns:
+        The median, of shape (..., 1).
+    """
+    series = series[..., ::4]
+    return series.topk((series.shape[-1] + 1) // 2, sorted=False).values.amin(-1, keepdim=True)
+
+
+class Analyser(nn.Module):
+    """Power spectra of one frame length, scaled so that white noise of unit RMS gives 1, and filters for them.
+
+    Args:
+        rate: The sample rate.
+        seconds: The frames' length, which is rounded to a power of two in samples.
+        overlap: How many frames cover each moment.
+        *scales: The count and the knee of each filter bank; see `warped_bank`. They lie side by side in `bank`.
+    """
+
+    window: Tensor
+    bank: Tensor
+
+    def __init__(self, rate: int, seconds: float, overlap: int, *scales: tuple[int, float]) -> None:
+        super().__init__()
+        n_fft = 2 ** round(math.log2(rate * seconds))
+        self.hop = round(rate * seconds / overlap)
+        window = torch.hann_window(n_fft)
+        banks = [warped_bank(n_fft, rate, count, 10, usable_band(rate), knee) for count, knee in scales]
+        self.register_buffer("window", window / window.norm(), persistent=False)
+        self.register_buffer("bank", torch.cat(banks, 1), persistent=False)
+
+    def forward(self, waveform: Tensor) -> Tensor:
+        """Analyse a batch.
+
+        Args:
+            waveform: Of shape (batch, samples).
+
+        Returns:
+            Power of shape (batch, frames, bins), before the filters.
+        """
+        return power_frames(at_least(waveform, len(self.window)), self.window, self.hop)

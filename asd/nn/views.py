@@ -1,14 +1,14 @@
-"""Fixed views of a clip, each made to show one family of faults. Nothing here is trained."""
+"""Fixed views of a whole clip, each made to show one family of faults. Default detectors of format 1 use them."""
 
 import math
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
-from asd.audio import check_sample_rate, usable_band
+from asd.audio import check_sample_rate
 from asd.nn.extractor import Extractor, Outputs
-from asd.nn.spectra import at_least, decibels, power_frames, warped_bank
+from asd.nn.spectra import Analyser, at_least, decibels, median_over_time, power_frames, warped_bank
 
 BANDS = 8
 _MEL_KNEE, _WIDE_KNEE = 700.0, 3000.0  # the wide scale spends more filters on high frequencies, where halls are quiet
@@ -19,27 +19,8 @@ _GAP_STEPS = 22
 _MODULATION_FRAMES = 512
 
 
-class _Analyser(nn.Module):
-    """Power spectra of one frame length, scaled so that white noise of unit RMS gives 1."""
-
-    window: Tensor
-    bank: Tensor
-
-    def __init__(self, rate: int, seconds: float, overlap: int, *scales: tuple[int, float]) -> None:
-        super().__init__()
-        n_fft = 2 ** round(math.log2(rate * seconds))
-        self.hop = round(rate * seconds / overlap)
-        window = torch.hann_window(n_fft)
-        banks = [warped_bank(n_fft, rate, count, 10, usable_band(rate), knee) for count, knee in scales]
-        self.register_buffer("window", window / window.norm(), persistent=False)
-        self.register_buffer("bank", torch.cat(banks, 1), persistent=False)
-
-    def forward(self, waveform: Tensor) -> Tensor:
-        return power_frames(at_least(waveform, len(self.window)), self.window, self.hop)
-
-
 class Views(Extractor):
-    """The default recipe's ears. Every view but `level` is blind to gain, and is laid out band after band.
+    """Views that need no training. Every view but `level` is blind to gain, and is laid out band after band.
 
     Args:
         sample_rate: The rate of the waveforms. Frame lengths are fixed in seconds, and the bands span the audio.
@@ -52,9 +33,9 @@ class Views(Extractor):
         super().__init__()
         check_sample_rate(sample_rate, "Views")
         self.sample_rate = sample_rate
-        self.fine = _Analyser(sample_rate, 0.016, 4, (32, _WIDE_KNEE), (32, _MEL_KNEE))
-        self.medium = _Analyser(sample_rate, 0.064, 2, (128, _WIDE_KNEE))
-        self.long = _Analyser(sample_rate, 0.256, 2, (512, _MEL_KNEE))
+        self.fine = Analyser(sample_rate, 0.016, 4, (32, _WIDE_KNEE), (32, _MEL_KNEE))
+        self.medium = Analyser(sample_rate, 0.064, 2, (128, _WIDE_KNEE))
+        self.long = Analyser(sample_rate, 0.256, 2, (512, _MEL_KNEE))
         self.register_buffer("modulation_window", torch.hann_window(_MODULATION_FRAMES), persistent=False)
         self.register_buffer("modulation_bank", warped_bank(_MODULATION_FRAMES, 250, 48, 1, 110, 6), persistent=False)
 
@@ -65,7 +46,7 @@ class Views(Extractor):
 
         medium = decibels(self.medium(waveform) @ self.medium.bank, _FLOOR)
         fine = decibels(self.fine(waveform) @ self.fine.bank, _FLOOR).transpose(1, 2).contiguous()
-        excess = fine - _median(fine)
+        excess = fine - median_over_time(fine)
         strikes, _ = _strikes(fine[:, :32], excess[:, :32])
         low_strikes, contrast = _strikes(fine[:, 32:], excess[:, 32:])
         envelopes = decibels((excess[:, :32] * (math.log(10) / 10)).exp().unflatten(1, (BANDS, -1)).mean(2))
@@ -79,7 +60,7 @@ class Views(Extractor):
             "contrast": contrast,
             "ranks": _ranks(envelopes),
             "modulation": self._modulation(envelopes),
-            "gaps": _gaps(envelopes),
+            "gaps": gaps(envelopes),
             "oddity": _oddity(envelopes),
         }
 
@@ -88,12 +69,6 @@ class Views(Extractor):
         swing = at_least(envelopes - envelopes.mean(2, keepdim=True), _MODULATION_FRAMES)
         spectra = power_frames(swing, self.modulation_window, _MODULATION_FRAMES // 4).mean(2)
         return decibels(spectra @ self.modulation_bank, 1.0).flatten(1)
-
-
-def _median(series: Tensor) -> Tensor:
-    """Over time, from every fourth frame, since neighbouring frames overlap."""
-    series = series[..., ::4]
-    return series.topk((series.shape[-1] + 1) // 2, sorted=False).values.amin(-1, keepdim=True)
 
 
 def _strikes(levels: Tensor, excess: Tensor) -> tuple[Tensor, Tensor]:
@@ -108,8 +83,15 @@ def _ranks(envelopes: Tensor) -> Tensor:
     return torch.stack([ordered[..., :count].mean(2) for count in _RANKS], 2).flatten(1)
 
 
-def _gaps(envelopes: Tensor) -> Tensor:
-    """The loudest moment of the quietest stretch, for stretches of 64 ms to 2.4 s: a missing or late cycle."""
+def gaps(envelopes: Tensor) -> Tensor:
+    """Show a missing or late cycle.
+
+    Args:
+        envelopes: Eight bands' levels every 4 ms, of shape (batch, 8, frames).
+
+    Returns:
+        For four wider bands, the loudest moment of the quietest stretch, for stretches of 64 ms to 2.4 s.
+    """
     wide = envelopes.unflatten(1, (BANDS // 2, 2)).mean(2)
     widths = [round(4 * 2 ** (step / 4)) for step in range(_GAP_STEPS)]
     loudest = at_least(functional.max_pool1d(functional.avg_pool1d(wide, 3, 1), 4), widths[-1])

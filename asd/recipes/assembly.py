@@ -30,8 +30,19 @@ def assemble(plan: Plan, false_alarm_rate: float, device: torch.device) -> Detec
     for unit, windows in plan.windows.items():
         parts = _Parts(unit, windows, device)
         tree = rooted(parts.node(plan.trees[unit]))
+        faults = [clip for clip in plan.known_faults if clip.unit == unit]
         sections.append(
-            fit_section(tree, parts.networks, windows, parts.held_out, device, false_alarm_rate, parts.replays)
+            fit_section(
+                tree,
+                parts.networks,
+                windows,
+                parts.held_out,
+                device,
+                false_alarm_rate,
+                parts.replays,
+                tolerance=plan.tolerances[unit],
+                known_faults=faults,
+            )
         )
         for network in parts.networks.values():
             network.release()
@@ -52,7 +63,9 @@ class _Parts:
             return joined(planned.name, nodes, planned.weights, method=planned.method, standardise=planned.standardise)
         if isinstance(planned, FixedLeaf):
             self.networks[planned.name] = planned.network()
-            return Leaf(planned.name, planned.name, rebuild(planned.scorer))
+            return Leaf(
+                planned.name, planned.name, rebuild(planned.scorer), subsets=bool(planned.network().module.omitted)
+            )
         return self._trained(planned)
 
     def _trained(self, planned: TrainedLeaf) -> Node:

@@ -68,7 +68,7 @@ def benchmark(
     splits: Sequence[tuple[list[Clip], list[Clip]]],
     work: Path,
     seeds: int = 1,
-    channel: int = 0,
+    channel: int | None = None,
     execution: Execution | None = None,
 ) -> list[Result]:
     for recipe in recipes.values():  # a recipe that does not suit the data is refused before any is trained
@@ -80,7 +80,7 @@ def benchmark(
             log.info("Benchmarking %s, seed %d", name, seed)
             folds = []
             for training, tested in splits:
-                plan = replace(make_plan(training, recipe, work, seed, channel), test_clips=tested.copy)
+                plan = replace(make_plan(training, recipe, work, seed, channel), test_clips=tested)
                 detector = carry_out(plan, execution=execution)
                 verdicts = held_out_verdicts(detector, tested)
                 folds.append(dict(zip((clip.path for clip, _ in verdicts), outcomes(detector, verdicts), strict=True)))

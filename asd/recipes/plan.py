@@ -3,13 +3,14 @@
 import logging
 import shutil
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from asd.data import Clip, Unit, Window
 from asd.detector.fusion import Method
 from asd.detector.networks import StoredNetwork
+from asd.detector.perturbations import Tolerance
 from asd.errors import AsdError
 from asd.parts import Description
 from asd.recipes.execution import Execution
@@ -57,13 +58,16 @@ class Plan:
 
     windows: dict[Unit, list[Window]]
     trees: dict[Unit, PlannedFusion]
+    tolerances: dict[Unit, Tolerance | None]
     fits: list["Fit"]
     """Equal fits are one. Pre-training comes before the fits that use it."""
     work: Path
     record: dict[str, Any]
     """The recipe's `name`, whether it is `quick`, and its settings, which the detector keeps for people to read."""
-    test_clips: Callable[[], Sequence[Clip]] = field(default=tuple)
-    """Gives the labelled clips on which the fits log their AUC."""
+    test_clips: Sequence[Clip] = ()
+    """The labelled clips on which the fits log their AUC."""
+    known_faults: Sequence[Clip] = ()
+    """Labelled anomalies beside the training clips, whose recall is reported."""
 
     def bytes_needed(self) -> int:
         """Estimate the disk space.
@@ -102,10 +106,9 @@ class Plan:
         if any(fit.pretraining for fit in self.fits):
             log.warning("No published SSAST model is named (--encoder), so one is pre-trained on the training clips.")
         group, failures = f"{self.record['name']}-{self.work.name}", []
-        test_clips = () if all(fit.done for fit in self.fits) else self.test_clips()
         for wave in ([f for f in self.fits if not f.pretraining], [f for f in self.fits if f.pretraining]):
             ready = [fit for fit in wave if not fit.done and (not fit.pretraining or fit.pretraining.done)]
-            failures += execution.run([fit.write(execution, group, test_clips) for fit in ready])
+            failures += execution.run([fit.write(execution, group, self.test_clips) for fit in ready])
         if failures:
             heading = f"{len(failures)} of {len(self.fits)} fits failed; the same command does only what is missing:"
             raise AsdError("\n  ".join([heading, *map(str, failures)]))

@@ -12,12 +12,13 @@ from asd.data import Unit, Window
 from asd.data.attributes import varied_attributes
 from asd.detector.networks import StoredNetwork
 from asd.errors import AsdError, UnsuitableDataError
-from asd.nn import Extractor, Views
+from asd.nn import Extractor, RobustViews, Views
 from asd.parts import Description, check_portable, describe
 from asd.recipes.objects import instantiate
 from asd.recipes.plan import FixedLeaf, Plan, PlannedFusion, TrainedLeaf
 from asd.recipes.recipe import Recipe
 from asd.recipes.system import Member, Score
+from asd.registry import public_name
 from asd.scorers import Scorer
 from asd.settings import Settings, changed
 
@@ -45,7 +46,14 @@ def resolve(recipe: Recipe, windows: dict[Unit, list[Window]], work: Path, seed:
         log.warning(note)
     systems = {machine: system.model_dump(exclude_defaults=True) for machine, system in resolver.systems.items()}
     record = {"name": recipe.name, "quick": recipe.quick, "seed": seed, "systems": systems}
-    return Plan(windows, trees, list(resolver.fits.values()), resolver.work, record)
+    return Plan(
+        windows,
+        trees,
+        {unit: resolver.systems[unit.machine].tolerance for unit in windows},
+        list(resolver.fits.values()),
+        resolver.work,
+        record,
+    )
 
 
 class _Resolver:
@@ -93,7 +101,7 @@ class _Resolver:
         return self.systems[unit.machine].sample_rate or lowest
 
     def _fixed(self, name: str, config: Settings, rate: int) -> Callable[[], StoredNetwork]:
-        if config.get("class_path") == f"asd.nn.{Views.__name__}" and self.kind == "audio":
+        if config.get("class_path") in (public_name(Views), public_name(RobustViews)) and self.kind == "audio":
             config = changed(config, {"sample_rate": rate})
         key = json.dumps([config, rate], sort_keys=True)
         return self.fixed.setdefault(key, cache(partial(_fixed_network, name, config, rate)))

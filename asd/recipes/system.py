@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from asd.audio import MAX_RATE, MIN_RATE
+from asd.detector.perturbations import Tolerance
 from asd.errors import AsdError, unknown
 from asd.settings import Settings, changed
 
@@ -74,6 +75,7 @@ class System(_Strict):
     needs: str = ""
     sample_rate: int | None = Field(None, ge=MIN_RATE, le=MAX_RATE)
     window: PositiveFloat | None = None
+    tolerance: Tolerance | None = None
     members: dict[str, Member]
     scores: dict[str, Score]
     output: str

@@ -13,6 +13,7 @@ from asd.data import Clip, cut_windows
 from asd.detector import Detector, store
 from asd.detector.device import Device
 from asd.detector.threshold import check_rate
+from asd.detector.updating import teach_again
 from asd.files import StrPath, exclusive
 from asd.recipes.assembly import assemble
 from asd.recipes.execution import Execution
@@ -30,12 +31,13 @@ def train(
     recipe: StrPath | Recipe = "default",
     machine: str | None = None,
     false_alarm_rate: float = 0.05,
-    channel: int = 0,
+    channel: int | None = None,
     settings: Mapping[str, Any] | None = None,
     seed: int = 0,
     work: StrPath | None = None,
     execution: Execution | None = None,
     device: Device = "auto",
+    report: bool = True,
 ) -> Detector:
     """Learn the normal sound of every machine and section in `data`.
 
@@ -45,15 +47,16 @@ def train(
         recipe: A shipped recipe's name, a YAML file, or what `Recipe.load` gave.
         machine: Train this machine only, or give this name to recordings that have none.
         false_alarm_rate: The share of normal recordings that may be flagged.
-        channel: The audio channel, from 0.
+        channel: The audio channel, from 0. By default it is 0, unless another is far louder.
         settings: Changes to a named recipe, such as `{"trainer.max_epochs": 20}`.
         seed: Seeds the fits.
         work: Where fits are kept and found again. By default beside `out`, or a temporary folder without it.
         execution: Where the fits run.
         device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`, in place of that of `execution`.
+        report: Log a warning for each section that is not ready, or from which something was left out.
 
     Returns:
-        The detector.
+        The detector. Each of its `sections` has a `commissioning` report.
     """
     check_rate(false_alarm_rate)
     recipe = recipe if isinstance(recipe, Recipe) else Recipe.load(recipe, settings)
@@ -64,17 +67,23 @@ def train(
         kept = work or (out and work_beside(out))
         folder = Path(kept) if kept else Path(stack.enter_context(tempfile.TemporaryDirectory())) / "fits"
         plan = make_plan(read_training_clips(data, machine), recipe, folder, seed, channel)
-        plan.test_clips = lambda: [clip for clip in read_clips(data, machine) if clip.testable]
+        labelled = [clip for clip in read_clips(data, machine) if clip.label]
+        plan.test_clips = [clip for clip in labelled if clip.testable]
+        plan.known_faults = [clip for clip in labelled if clip.is_known_fault]
         execution = execution or Execution()
         detector = carry_out(
             plan, false_alarm_rate, execution if device == "auto" else replace(execution, device=device)
         )
         if out is not None:
+            teach_again(detector, Path(out))
             detector.save(out)
         if not kept:
             for section in detector.sections.values():
                 for network in section.networks.values():
                     network.detach()
+    for unit, section in detector.sections.items() if report else ():
+        if section.commissioning and (section.commissioning.state != "ready" or section.commissioning.left_out):
+            log.warning("%s: %s. %s", unit, section.commissioning.state, " ".join(section.commissioning.findings()))
     return detector
 
 
@@ -83,9 +92,10 @@ def work_beside(out: StrPath) -> Path:
     return folder.with_name(f"{folder.name}.fits")
 
 
-def make_plan(clips: Sequence[Clip], recipe: Recipe, work: Path, seed: int = 0, channel: int = 0) -> Plan:
+def make_plan(clips: Sequence[Clip], recipe: Recipe, work: Path, seed: int = 0, channel: int | None = None) -> Plan:
     """Check every file and setting, and list the fits."""
-    return resolve(recipe, cut_windows(clips, channel, recipe.system().window), work, seed)
+    system = recipe.system()
+    return resolve(recipe, cut_windows(clips, channel, system.window, system.sample_rate), work, seed)
 
 
 def carry_out(plan: Plan, false_alarm_rate: float = 0.05, execution: Execution | None = None) -> Detector:

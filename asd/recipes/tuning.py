@@ -36,7 +36,7 @@ def tune(
     work: Path,
     steps: int = 10,
     seed: int = 0,
-    channel: int = 0,
+    channel: int | None = None,
     execution: Execution | None = None,
 ) -> Tuning:
     """Search all weights in multiples of 1 / `steps` that add up to 1. One step chooses a single member."""
@@ -48,7 +48,7 @@ def tune(
     everything = replace(recipe, changes={**recipe.changes, key: dict.fromkeys(names, 1.0)})
     clips, rows = [], []
     for training, tested in splits:
-        plan = replace(make_plan(training, everything, work, seed, channel), test_clips=tested.copy)
+        plan = replace(make_plan(training, everything, work, seed, channel), test_clips=tested)
         detector = carry_out(plan, execution=execution)
         results = {
             index: own if isinstance(own, AsdError) else scores_of(detector.profile(clip=tested[index]), own.outputs)

@@ -32,6 +32,8 @@ class Region:
 @dataclass(frozen=True)
 class Explanation:
     verdict: Verdict
+    start: float
+    """Where the drawn window starts in the recording."""
     levels: np.ndarray
     """The worst window: bins by frames, in dB."""
     normal_levels: np.ndarray
@@ -44,8 +46,12 @@ class Explanation:
 
 
 def explain(section: SectionDetector, source: Source) -> Explanation:
-    (verdict, outputs), maker, stored = predict(section, source), section.spectrogram, section.reference_spectrograms
-    span = round(verdict.start * maker.rate), round((verdict.end - verdict.start) * maker.rate)
+    (verdict, outputs, window), maker, stored = (
+        predict(section, source),
+        section.spectrogram,
+        section.reference_spectrograms,
+    )
+    span = round(window[0] * maker.rate), round((window[1] - window[0]) * maker.rate)
     (samples,) = cut(section.audio_settings.blocks(source, maker.rate), [span])
     levels, normals = maker.levels(samples).numpy(), [unpack(picture) for picture in stored.outputs["picture"]]
     differences = _spectrum(levels) - np.array([_spectrum(normal) for normal in normals])
@@ -60,18 +66,20 @@ def explain(section: SectionDetector, source: Source) -> Explanation:
     edges = np.interp(np.arange(len(levels) + 1) - 0.5, np.arange(len(levels)), maker.frequencies)
     regions = [
         Region(
-            verdict.start + frames.start * HOP_SECONDS,
-            min(verdict.start + (frames.stop + 1) * HOP_SECONDS, verdict.end),
+            window[0] + frames.start * HOP_SECONDS,
+            min(window[0] + (frames.stop + 1) * HOP_SECONDS, window[1]),
             float(edges[bins.start]),
             float(edges[bins.stop]),
             change,
         )
         for bins, frames, change in boxes[:_MOST_REGIONS]
     ]
-    name = next(record.name for record in section.records if int(stored.groups[order[0]]) in record.groups)
+    name = next(
+        record.name for record in section.records if int(stored.windows[order[0]]) in (w.number for w in record.windows)
+    )
     level_change = level_of(samples) - float(stored.outputs["level"][order[0]])
-    shares = shares_of(section, outputs)
-    return Explanation(verdict, levels, nearest[0], name, maker.frequencies, level_change, regions, shares)
+    shares = shares_of(section, outputs, verdict.status == "interference")
+    return Explanation(verdict, window[0], levels, nearest[0], name, maker.frequencies, level_change, regions, shares)
 
 
 Box = tuple[slice, slice, float]

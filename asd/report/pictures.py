@@ -23,9 +23,10 @@ def draw(explanation: Explanation, name: str) -> Figure:
     verdict, frequencies = explanation.verdict, explanation.frequencies
     figure = Figure((12, 4.2), dpi=100, layout="constrained")
     clip, normal, shares = figure.subplots(1, 3, width_ratios=[5, 5, 2])
+    status = verdict.status.upper() if verdict.anomalous else verdict.status.capitalize()
     figure.suptitle(
-        f"{'ANOMALOUS' if verdict.anomalous else 'Normal'}: score {verdict.score:.3g}, threshold "
-        f"{verdict.threshold:.3g}; level {explanation.level_change:+.1f} dB against the nearest normal clip"
+        f"{status}: score {verdict.score:.3g}, threshold {verdict.threshold:.3g}; "
+        f"level {explanation.level_change:+.1f} dB against the nearest normal clip"
     )
 
     def height(hertz: float | Sequence[float]) -> np.ndarray:
@@ -34,7 +35,7 @@ def draw(explanation: Explanation, name: str) -> Figure:
     low, high = np.quantile(explanation.normal_levels, [0.02, 0.999])
     ticks = [tick for tick in _TICKS if tick < frequencies[-1]]
     panels = (
-        (clip, explanation.levels, verdict.start, _short(name)),
+        (clip, explanation.levels, explanation.start, _short(name)),
         (normal, explanation.normal_levels, 0, f"nearest normal: {_short(explanation.normal_name)}"),
     )
     for axes, levels, start, title in panels:

@@ -17,8 +17,9 @@ from asd.audio import cut, open_file
 from asd.data import Clip
 from asd.detector import Detector, Verdict
 from asd.detector.assessment import Scored, comparable_score, held_out_results, outcomes
+from asd.detector.decision import SILENT_SCORE
 from asd.detector.prediction import predict
-from asd.detector.section import SILENT_SCORE, SectionDetector
+from asd.detector.section import SectionDetector
 from asd.errors import AsdError
 from asd.evaluation import evaluate, plots
 from asd.evaluation.metrics import FIGURES
@@ -102,7 +103,7 @@ def _unit(detector: Detector, section: SectionDetector, scored: Sequence[Scored]
 
 def _vector(section: SectionDetector, clip: Clip) -> np.ndarray:
     """The first network's embedding, or else all its views, each with the same weight per value."""
-    outputs = next(iter(predict(section, open_file(clip.path)).outputs.values()))
+    outputs = next(iter(section.whole_window(predict(section, open_file(clip.path)).outputs).values()))
     parts = [outputs["embedding"]] if "embedding" in outputs else list(outputs.values())
     return np.concatenate([part.flatten().numpy() / np.sqrt(part.numel()) for part in parts])
 

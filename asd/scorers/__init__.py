@@ -4,6 +4,7 @@ from asd.scorers.base import References, Scorer
 from asd.scorers.level import Level
 from asd.scorers.logits import MSP, LogOdds, Posterior, WindowLogOdds
 from asd.scorers.neighbours import KNN, Cosine, Neighbours
+from asd.scorers.pauses import Pauses
 from asd.scorers.residuals import Mahalanobis, ReconstructionError
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "LogOdds",
     "Mahalanobis",
     "Neighbours",
+    "Pauses",
     "Posterior",
     "ReconstructionError",
     "References",

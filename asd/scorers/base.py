@@ -1,6 +1,6 @@
 """The contract of a scorer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import torch
@@ -21,10 +21,15 @@ class References:
     """1 for the target domain, else 0."""
     own_classes: list[int]
     """The logits that stand for this machine and section."""
+    windows: Tensor = field(default_factory=lambda: torch.zeros(0, dtype=torch.long))
+    """The number of each row's window. Calibration uses it, and a scorer need not."""
+    changes: dict[str, Tensor] = field(default_factory=dict)
+    """By how much harmless changes, such as another microphone, moved the outputs: one row for each change."""
 
     def __getitem__(self, rows: Tensor) -> "References":
         outputs = {name: value[rows] for name, value in self.outputs.items()}
-        return References(outputs, self.groups[rows], self.domains[rows], self.own_classes)
+        windows = self.windows[rows] if len(self.windows) else self.windows
+        return References(outputs, self.groups[rows], self.domains[rows], self.own_classes, windows, self.changes)
 
 
 class Scorer(Part):
@@ -40,6 +45,8 @@ class Scorer(Part):
     standardised: ClassVar[bool] = False
     """Whether the scores are already in standard deviations, so that fusion leaves them as they are."""
 
+    logarithmic: bool = False
+    """Whether the scores are logarithms, whose spread does not grow with their size."""
     is_probability: ClassVar[bool] = False
     """Whether the scores are probabilities. Those saturate, so a fusion standardises their log-odds instead."""
 

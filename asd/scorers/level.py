@@ -6,7 +6,7 @@ from asd.scorers.base import References, Scorer
 
 
 class Level(Scorer):
-    """Silent within `tolerance` dB of some normal clip's level, and decisive a few dB further out.
+    """Very low within `tolerance` dB of some normal clip's level, and above any threshold a few dB further out.
 
     The tolerance is not learned: training clips are often steadier in level than a site will stay.
     """

@@ -28,6 +28,8 @@ class Neighbours(Scorer):
         whitening: Discount the directions in which normal clips vary. 0 is off, and 1 adds their covariance to the
             identity at equal weight.
         floor: Added to every distance, so that perfectly steady training clips do not make trifles look large.
+        tolerance: Discount the directions in which the recipe's harmless changes move a clip, as `whitening` does.
+        log: Give the distance's logarithm. Its spread is alike in all bands, and its tail is short.
     """
 
     centre: Tensor
@@ -46,20 +48,24 @@ class Neighbours(Scorer):
         density: float = 0.0,
         whitening: float = 0.0,
         floor: float = 0.0,
+        tolerance: float = 0.0,
+        log: bool = False,
     ) -> None:
         super().__init__()
-        if k < 1 or (bands is not None and bands < 1) or min(density, whitening, floor) < 0:
+        if k < 1 or (bands is not None and bands < 1) or min(density, whitening, floor, tolerance) < 0:
             raise AsdError("Neighbours needs k and bands of at least 1, and no negative setting")
         self.reads = (output,)
         self.metric, self.k, self.reduce, self.bands = metric, k, reduce, bands
         self.density, self.whitening, self.floor = density, whitening, floor
+        self.tolerance, self.logarithmic = tolerance, log
         self.learned("centre", "transform", "references", "lengths", "scales")
 
     def fit(self, normal: References) -> None:
         vectors = self._banded(normal.outputs)
         self.centre = vectors.mean(1, keepdim=True)  # distances by matrix product are only exact near the origin
-        if self.whitening:
-            self.transform = self._whitener(vectors - self.centre)
+        if self.whitening or self.tolerance:
+            changes = normal.changes if self.tolerance and any(map(len, normal.changes.values())) else None
+            self.transform = self._whitener(vectors - self.centre, self._banded(changes, False) if changes else None)
         self.references = self._project(vectors).contiguous()
         self.lengths = self.references.square().sum(2)
         self.scales = torch.ones_like(self.lengths)
@@ -70,30 +76,46 @@ class Neighbours(Scorer):
     def forward(self, outputs: dict[str, Tensor]) -> Tensor:
         return self.leaving_out(outputs)
 
-    def leaving_out(self, outputs: dict[str, Tensor], groups: tuple[Tensor, Tensor] | None = None) -> Tensor:
-        """Given the `groups` of the clips and of the references, no clip has a related reference as its neighbour."""
-        nearest = self._nearest(self._project(self._banded(outputs)), self.k, groups, self.density > 0)
-        return (nearest.mean(2) if self.reduce == "mean" else nearest[..., -1]).T
+    def leaving_out(
+        self, outputs: dict[str, Tensor], groups: tuple[Tensor, Tensor] | None = None, skip: int = 0
+    ) -> Tensor:
+        """Score clips that are among the references.
 
-    def _banded(self, outputs: dict[str, Tensor]) -> Tensor:
+        Args:
+            outputs: The network's outputs for the clips.
+            groups: The groups of the clips and of the references. No clip gets a neighbour of its own group.
+            skip: Pass over this many nearest neighbours.
+
+        Returns:
+            A score for each clip and band.
+        """
+        queries = self._project(self._banded(outputs))
+        nearest = self._nearest(queries, self.k + skip, groups, self.density > 0)
+        distances = (nearest.mean(2) if self.reduce == "mean" else nearest[..., -1]).T
+        return (distances + 1e-12).log() if self.logarithmic else distances
+
+    def _banded(self, outputs: dict[str, Tensor], unit_length: bool = True) -> Tensor:
         """(bands, clips, dimensions)."""
         output = outputs[self.reads[0]]
         vectors, bands = output.flatten(1), self.bands or (output.shape[1] if output.ndim == 3 else 1)
         if vectors.shape[1] % bands:
             raise AsdError(f"'{self.reads[0]}' has {vectors.shape[1]} values, which do not make {bands} bands")
         vectors = vectors.unflatten(1, (bands, -1)).transpose(0, 1)
-        return functional.normalize(vectors, dim=2) if self.metric == "cosine" else vectors
+        return functional.normalize(vectors, dim=2) if self.metric == "cosine" and unit_length else vectors
 
     def _project(self, vectors: Tensor) -> Tensor:
-        return (vectors - self.centre) @ self.transform if self.whitening else vectors - self.centre
+        return (vectors - self.centre) @ self.transform if self.whitening or self.tolerance else vectors - self.centre
 
-    def _whitener(self, centred: Tensor) -> Tensor:
+    def _whitener(self, centred: Tensor, changes: Tensor | None) -> Tensor:
         if centred.shape[2] > _WIDEST_WHITENING:
             raise AsdError(f"whitening takes at most {_WIDEST_WHITENING} dimensions per band; raise `bands`")
         covariance = (centred.mT @ centred).double() / centred.shape[1]
         variance = covariance.diagonal(dim1=1, dim2=2).mean(1)[:, None, None] + self.floor**2 + 1e-30
         identity = torch.eye(centred.shape[2], dtype=torch.float64, device=centred.device)
-        lower = torch.linalg.cholesky(self.whitening * covariance / variance + identity)
+        discounted = self.whitening * covariance
+        if changes is not None:
+            discounted += self.tolerance * (changes.mT @ changes).double() / changes.shape[1]
+        lower = torch.linalg.cholesky(discounted / variance + identity)
         return torch.linalg.solve_triangular(lower, identity, upper=False).mT.float().contiguous()
 
     def _distance(self, squares: Tensor) -> Tensor:
@@ -106,10 +128,10 @@ class Neighbours(Scorer):
         return self._distance(squares).mul_(self.scales[bands, None])
 
     def _nearest(self, queries: Tensor, k: int, groups: tuple[Tensor, Tensor] | None, scaled: bool) -> Tensor:
-        """(bands, clips, k). Matrix products find the neighbours; subtraction measures them without rounding error."""
+        """The distances of the last `self.k` of k neighbours. Products find them; subtraction measures them exactly."""
         bands, count = self.lengths.shape
         cost = self._scaled_distance if scaled else None
-        found = search.nearest(queries, self.references, self.lengths, min(k, count), cost, groups)
+        found = search.nearest(queries, self.references, self.lengths, min(k, count), cost, groups)[..., -self.k :]
         band = torch.arange(bands, device=found.device)[:, None, None]
         squares = (queries[:, :, None] - self.references[band, found]).square().sum(3)
         return self._distance(squares) * self.scales[band, found]

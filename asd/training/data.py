@@ -47,7 +47,7 @@ class ClipDataModule(LightningDataModule):
         root: Folders or manifests.
         machine: Fit for this machine only.
         section: Fit for this section only.
-        channel: The audio channel, from 0.
+        channel: The audio channel, from 0. By default it is 0, unless another is far louder.
         window: Seconds per window of a long recording. By default the clips' own length, or 10 if that is over 20.
         holdout: The share of each section's normal recordings that is kept from the network, for validation and to
             set a threshold later.
@@ -70,7 +70,7 @@ class ClipDataModule(LightningDataModule):
         root: str | list[str] | None = None,
         machine: str | None = None,
         section: str | None = None,
-        channel: int = 0,
+        channel: int | None = None,
         window: float | None = None,
         holdout: float = 0.1,
         batch_size: int = 32,
@@ -190,7 +190,7 @@ class ClipDataModule(LightningDataModule):
         sections, spans = self.sections, self.training_spans()
         clips = [c for c in read_clips(self._root, self.scope.machine) if c.unit in sections and c.split != "train"]
         clips = [clip for clip in clips if clip.testable or not labelled]
-        found = [r for r in require_all(examine_all(clips, self.channel)) if r.digest not in spans]
+        found = [r for r in require_all(examine_all(clips, self.channel or 0)) if r.digest not in spans]
         present = {(recording.clip.unit, recording.clip.label) for recording in found}
         return [r for r in found if not labelled or {(r.clip.unit, "normal"), (r.clip.unit, "anomaly")} <= present]
 
@@ -321,7 +321,10 @@ class ClipDataModule(LightningDataModule):
                 wanted = Unit(self.scope.machine or "*", self.scope.section or "*")
                 raise unknown("machine or section", wanted, (clip.unit for clip in clips))
             clips = [clip for clip in clips if everything or self.scope.covers(clip.unit)]
-            self._cut, self._cut_everything = dict(cut_windows(clips, self.channel, self.window)), everything
+            self._cut, self._cut_everything = (
+                dict(cut_windows(clips, self.channel, self.window, self.requirements.sample_rate)),
+                everything,
+            )
         return self._cut
 
     def _test_batches(self, labelled: bool) -> list[TestWindows]:

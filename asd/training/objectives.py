@@ -55,10 +55,21 @@ class Objective(Part):
 
 
 class CrossEntropy(Objective):
-    """Cross-entropy of the task's classes."""
+    """Cross-entropy of the task's classes.
+
+    Args:
+        weight: Its weight in the task's loss.
+        label_smoothing: The share of the target that is spread over all classes. It keeps the logits from growing
+            once the classes are told apart.
+    """
+
+    def __init__(self, weight: float = 1.0, label_smoothing: float = 0.0) -> None:
+        super().__init__(weight)
+        self.label_smoothing = label_smoothing
 
     def forward(self, outputs: Outputs, targets: Targets) -> Tensor:
-        return functional.cross_entropy(outputs["logits"], targets.classes)
+        """Take the mean over the batch. See `Objective.forward`."""
+        return functional.cross_entropy(outputs["logits"], targets.classes, label_smoothing=self.label_smoothing)
 
 
 class Focal(Objective):

@@ -10,6 +10,7 @@ model:
 data:
   # 32 crops of 12 frames give the official batch of 256 vectors, and an epoch as many vectors as the clips hold.
   batch_size: 32
+  min_batches: 8
   crop: 5632
   crop_hop: 4096
 trainer:

@@ -15,5 +15,6 @@ model:
     optimizer: {class_path: torch.optim.Adam, init_args: {lr: 1.0e-4}}
 data:
   batch_size: 32
+  min_batches: 8
 trainer:
   max_epochs: 30

@@ -17,5 +17,6 @@ model:
     optimizer: {class_path: torch.optim.AdamW, init_args: {lr: 1.0e-4}}
 data:
   batch_size: 8
+  min_batches: 8
 trainer:
   max_epochs: 16

@@ -11,6 +11,7 @@ model:
     optimizer: {class_path: torch.optim.Adam, init_args: {lr: 1.0e-5}}
 data:
   batch_size: 32
+  min_batches: 8
   crop: 32256 # one window of 64 frames
   crop_hop: 5120 # 31 per epoch from a clip of 10 s, which holds 32 at a hop of 8 frames
 trainer:

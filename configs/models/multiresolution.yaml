@@ -12,5 +12,6 @@ model:
     optimizer: {class_path: torch.optim.AdamW, init_args: {lr: 1.0e-3}}
 data:
   batch_size: 64
+  min_batches: 8
 trainer:
   max_epochs: 16

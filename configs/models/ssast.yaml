@@ -8,5 +8,6 @@ model:
     optimizer: {class_path: torch.optim.Adam, init_args: {lr: 1.0e-4}}
 data:
   batch_size: 24
+  min_batches: 8
 trainer:
   max_epochs: 10

@@ -1,9 +1,9 @@
-summary: "Zhou 2023: the mean of ACIC's and AE-IC's z-scores"
+summary: "Zhou 2023: the mean of ACIC's and the plain autoencoder's z-scores"
 needs: an attribute that varies
 
-include: [acic, ae-ic]
+include: [baseline-ae, acic]
 scores:
   ensemble:
     standardise: true
-    fuse: {acic-knn: 1, ae-ic-error: 1}
+    fuse: {acic-knn: 1, error: 1}
 output: ensemble

@@ -15,13 +15,11 @@ scores:
 output: acic-knn
 
 variants:
-  reference: # as the paper has it, without asd's shortcuts
-    members:
-      acic:
-        model: {init_args: {kernels: stock}}
-        data: {augmentation: {class_path: asd.training.RDT}}
-        trainer: {precision: 32-true}
+  all-clips: {data.holdout: 0} # train on every clip, as the paper does; the threshold is then too low
+  fast: {members.acic.data.augmentation: {class_path: asd.training.FastRDT}} # RDT on the spectrogram
+  reference: {model.kernels: stock, trainer.precision: 32-true} # without any of asd's faster kernels
 
 quick:
+  data.min_batches: 1
   trainer.max_epochs: 2
   members.acic.model.backbone.name: test_resnet

@@ -8,7 +8,7 @@ members:
     per: machine
     data:
       sampler: {class_path: asd.training.MEUS}
-      augmentation: {class_path: asd.training.FastRDT}
+      augmentation: {class_path: asd.training.RDT}
 scores:
   ae-ic-error:
     members: [ae-ic]
@@ -18,5 +18,10 @@ scores:
     scorer: {class_path: asd.scorers.Mahalanobis}
 output: ae-ic-error
 
+variants:
+  all-clips: {data.holdout: 0} # train on every clip, as the paper does; the threshold is then too low
+  fast: {members.ae-ic.data.augmentation: {class_path: asd.training.FastRDT}} # RDT on the spectrogram
+
 quick:
+  data.min_batches: 1
   trainer.max_epochs: 2

@@ -13,5 +13,9 @@ scores:
     scorer: {class_path: asd.scorers.Mahalanobis}
 output: error
 
+variants:
+  all-clips: {data.holdout: 0} # train on every clip, as the official baseline does; the threshold is then too low
+
 quick:
+  data.min_batches: 1
   trainer.max_epochs: 2

@@ -7,9 +7,13 @@ members:
 scores:
   log_odds:
     members: [mobilenet]
-    scorer: {class_path: asd.scorers.LogOdds}
+    scorer: {class_path: asd.scorers.WindowLogOdds}
 output: log_odds
 
+variants:
+  all-clips: {data.holdout: 0} # train on every clip, as the official baseline does; the threshold is then too low
+
 quick:
+  data.min_batches: 1
   trainer.max_epochs: 1
   data.crop_hop: null

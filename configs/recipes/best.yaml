@@ -1,11 +1,22 @@
-# The network joins the default's views as one more standardised voice, so no labelled anomaly is needed.
+# A trained network joins the default's views as one more standardised score, so no labelled anomaly is needed.
 # Where it cannot help, it is left out, and the detector is the default one.
-summary: the default's views and the several-resolution network
+summary: the default's views and a network that is trained on all machines
 needs: 5 clips; 100 and two conditions for the network
 
 include: [multiresolution, default]
 members:
   multiresolution: {min_clips: 100}
+  mlp: {config: mlp, per: all, takes: features, min_clips: 100}
 scores:
   views:
-    fuse: {network: 1}
+    fuse: {network: 1, arrays: 0, features: 1}
+
+  # For precomputed features.
+  array-parts: {method: soft_max, standardise: true, fuse: {arrays: 1}}
+  dense:
+    members: [mlp]
+    scorer: {class_path: asd.scorers.Neighbours, init_args: {metric: cosine, k: 2, density: 0.25, whitening: 4, log: true}}
+  features: {standardise: true, fuse: {array-parts: 1, dense: 4}}
+
+quick:
+  members.mlp.model.backbone.width: 16

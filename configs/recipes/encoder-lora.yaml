@@ -3,7 +3,7 @@ needs: two sections or conditions, and a model download
 
 sample_rate: 16000
 members:
-  lora: {config: lora, per: all}
+  lora: {config: lora, per: all, takes: audio}
 encoder_settings: [members.lora.model.backbone.encoder.name]
 scores:
   distance:
@@ -12,4 +12,5 @@ scores:
 output: distance
 
 quick:
+  data.min_batches: 1
   trainer.max_epochs: 1

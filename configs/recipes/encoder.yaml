@@ -4,6 +4,7 @@ needs: 5 clips and a model download
 sample_rate: 16000
 members:
   encoder:
+    takes: audio
     network: {class_path: asd.nn.Encoder, init_args: {name: MIT/ast-finetuned-audioset-10-10-0.4593}}
 encoder_settings: [members.encoder.network.name]
 scores:

@@ -2,7 +2,7 @@ summary: one several-resolution network for all machines, with sub-cluster AdaCo
 needs: two sections or conditions
 
 members:
-  multiresolution: {config: multiresolution, per: all}
+  multiresolution: {config: multiresolution, per: all, takes: audio}
 scores:
   network:
     members: [multiresolution]
@@ -10,5 +10,6 @@ scores:
 output: network
 
 quick:
+  data.min_batches: 1
   trainer.max_epochs: 2
   members.multiresolution.model.backbone.init_args: {width: 4, branch_size: 8}

@@ -10,6 +10,10 @@ scores:
     scorer: {class_path: asd.scorers.ReconstructionError}
 output: autoencoder
 
+variants:
+  all-clips: {data.holdout: 0} # train on every clip, as the paper does; the threshold is then too low
+
 quick:
+  data.min_batches: 1
   trainer.max_epochs: 2
   members.conv-autoencoder.model.backbone.widths: [4, 4, 8]

@@ -18,7 +18,11 @@ machines:
   ToyCar: {members.binary-*.model.clean: true}
   fan: {members.binary-*.model.clean: true}
 
+variants:
+  all-clips: {data.holdout: 0} # train on every clip, as the paper does; the threshold is then too low
+
 quick:
+  data.min_batches: 1
   trainer.max_epochs: 2
   members.*-tdnn.model.backbone.init_args: {width: 32, last_width: 64}
   members.*-resnet34.model.backbone.name: test_resnet

@@ -3,7 +3,7 @@ needs: two sections per machine
 
 sample_rate: 16000
 members:
-  ssast: {config: ssast, per: all}
+  ssast: {config: ssast, per: all, takes: audio}
   classifier-tdnn: {config: tdnn, model.encoder: "member:ssast"}
   classifier-resnet34: {config: resnet34, model.encoder: "member:ssast"}
   classifier-conformer: {config: conformer, model.encoder: "member:ssast"}
@@ -35,7 +35,11 @@ machines:
   valve:
     members.classifier-*.model.frontend.spectrogram.init_args: {n_fft: 2048, n_mels: 256, hop_length: 512}
 
+variants:
+  all-clips: {data.holdout: 0} # train on every clip, as the paper does; the threshold is then too low
+
 quick:
+  data.min_batches: 1
   trainer.max_epochs: 2
   members.ssast.model.init_args: {width: 32, layers: 1, heads: 2}
   members.classifier-*.model.frontend.spectrogram: {class_path: asd.nn.LogMel, init_args: {n_mels: 32}}

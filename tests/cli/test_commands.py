@@ -144,7 +144,7 @@ def test_embed_writes_what_scoring_uses(cli, saved, detector):
     archive = np.load("e.npz")
     expected = [detector.score(path).score for path in archive["pump/00/path"]]
     assert archive["pump/00/score"].tolist() == pytest.approx(expected, abs=1e-4)
-    assert archive["pump/00/outputs/views/spectrum"].shape == (2, 512)
+    assert archive["pump/00/outputs/views/spectrum"].shape == (2, 576)
     assert archive["pump/00/scores/gaps"].shape == (2,)
 
 

@@ -10,7 +10,7 @@ from asd.data.names import parse_name
 
 
 def windows_of(clips):
-    recordings = [Recording(clip, 16000, 1, 10, str(number), (), 0, None) for number, clip in enumerate(clips)]
+    recordings = [Recording(clip, 16000, 1, 10, str(number), (), 0, None, None) for number, clip in enumerate(clips)]
     return [Window(own, AudioSettings(0, 16000, 10), 0, 10, 2 * number) for number, own in enumerate(recordings)]
 
 

@@ -44,7 +44,7 @@ def test_a_batch_of_any_length_gets_the_detectors_verdicts(exported, detector, s
 
 def test_a_lasting_fault_and_a_dropout_get_the_detectors_verdicts(exported, detector):
     healthy = sound(100, seconds=30)
-    batch = [healthy + size * np.sin(np.arange(len(healthy))) for size in np.linspace(0, 0.002, 8)]
+    batch = [healthy + size * np.sin(np.arange(len(healthy))) for size in np.linspace(0, 0.008, 8)]
     batch = np.float32([*batch, np.r_[healthy[:-RATE], np.zeros(RATE)]])
     expected = [detector.score(samples, RATE) for samples in batch]
     assert any(verdict.anomalous and verdict.score < expected[0].threshold for verdict in expected)

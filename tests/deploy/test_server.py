@@ -1,36 +1,15 @@
 """The server on a loopback port, and its page and the report in a real browser."""
 
-import contextlib
 import shutil
-import socket
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import httpx
 import pytest
-import uvicorn
-from support import record_folder, sound, write
+from support import record_folder, running, sound, write
 
 from asd.deploy.server import create_app
 
 NAME = "<img src=x onerror=alert(1)>.wav"
-
-
-@contextlib.contextmanager
-def running(app):
-    server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        thread = threading.Thread(target=server.run, args=[[listener]])
-        thread.start()
-        try:
-            with httpx.Client(
-                base_url=f"http://127.0.0.1:{listener.getsockname()[1]}", timeout=120, trust_env=False
-            ) as client:
-                yield client
-        finally:
-            server.should_exit = True
-            thread.join()
 
 
 @pytest.fixture

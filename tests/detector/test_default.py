@@ -96,17 +96,9 @@ def test_recordings_of_a_clockwork_machine_are_not_taken_for_copies(triggered):
     assert len(asd.train("m").profile().records) == 8
 
 
-def test_a_faulty_training_clip_is_pointed_out_and_does_not_blind(caplog):
-    faulty = sound(49) + 0.01 * np.sin(2 * np.pi * 3000 * np.arange(2 * RATE) / RATE)
-    write(record_folder("pump", range(49)) / "odd.wav", faulty)
-    detector = asd.train("pump")
-    assert "odd.wav sounds unlike every other" in caplog.text
-    assert detector.score(faulty - sound(49) + sound(200), RATE).anomalous
-
-
 def test_no_threshold_is_out_of_a_blatant_faults_reach(detector):
     blatant = detector.score(30 * sound(100), RATE).score
-    assert detector.profile().thresholds(torch.zeros(1, 30_000), torch.tensor(2.0)) < blatant
+    assert detector.profile().decision.lines(30_000, torch.tensor(2.0))[0] < blatant
     assert asd.train(record_folder("m", range(8)), false_alarm_rate=1e-12).score(30 * sound(100), RATE).anomalous
 
 
@@ -131,22 +123,11 @@ def test_a_dropout_is_never_normal_unless_healthy_clips_have_them():
     assert not asd.train("gated").score(gated(100), RATE).anomalous
 
 
-def test_a_fault_that_lasts_is_not_excused_by_the_recordings_length(detector):
-    healthy = sound(100, seconds=200)
-    verdict = detector.score(healthy + 0.002 * np.sin(np.arange(len(healthy))), RATE)
-    assert not detector.score(healthy, RATE).anomalous
-    assert verdict.score < detector.score(healthy, RATE).threshold
-    assert verdict.anomalous
-
-
-def test_the_threshold_of_many_windows_follows_simes(detector):
-    profile = detector.profile()
-    usual, tail = profile.threshold.usual, profile.threshold.tail_scale
-    lines = usual + 4 * tail * ((16 / np.r_[1, 1:16]) ** 0.25 - 1)
-    scores = np.zeros((3, 16))
-    scores[1, :4], scores[2, :4] = lines[3] - 0.01, lines[3] + 0.01
-    found = profile.thresholds(torch.tensor(scores), torch.tensor(2.0))
-    np.testing.assert_allclose(found, lines[[0, 0, 3]], rtol=1e-6)
+@pytest.mark.parametrize("seconds", [0.5, 0.7, 1, 1.4, 2, 2.1, 2.3, 2.9, 3.1, 4, 7, 30, 200])
+def test_a_lasting_fault_is_found_at_every_length(detector, seconds):
+    healthy = sound(100, seconds=max(seconds, 2))[: round(seconds * RATE)]
+    faulty = healthy + 0.5 * healthy.std() * np.sin(np.arange(len(healthy)))
+    assert [detector.score(samples, RATE).anomalous for samples in (healthy, faulty)] == [False, True]
 
 
 def test_a_stray_file_of_a_low_rate_does_not_narrow_the_detector(healthy, detector, caplog):

@@ -17,7 +17,7 @@ from asd.detector.inference import batched
 from asd.detector.prediction import predict_all
 from asd.recipes.recipe import Recipe
 
-NETWORK_SCORERS = sorted(set(scorers.__all__) - {"Scorer", "References", "Level"})
+NETWORK_SCORERS = sorted(set(scorers.__all__) - {"Scorer", "References", "Level", "Pauses"})
 WINDOWS = "{class_path: asd.nn.Timm, init_args: {name: test_resnet, frames: 16}}"
 
 

@@ -36,9 +36,9 @@ def test_the_sensitivity_is_that_of_training_at_the_new_rate(cli, copy, healthy,
 
 
 def test_added_clips_count_towards_the_threshold(cli):
-    assert "there are 6" in cli("train", record_folder("m", range(6)), "--out", "d").err
+    assert "there are 6" in cli("train", record_folder("m", range(6)), "--out", "d").out
     shutil.rmtree("m")
-    assert "there are 12" in cli("update", "d", record_folder("new", range(6, 12))).err
+    assert "there are 12" in cli("update", "d", record_folder("new", range(6, 12))).out
 
 
 def test_a_failure_changes_nothing(cli, copy):
@@ -46,3 +46,53 @@ def test_a_failure_changes_nothing(cli, copy):
     cli("update", copy, write("a.wav", sound(100)), write("b.wav", sound(101)[::2], 8000), status=1)
     assert "labelled anomalous" in cli("update", copy, write("abnormal/c.wav", sound(100)), status=1).err
     assert {path: path.read_bytes() for path in copy.rglob("*.*")} == before
+
+
+def test_update_says_how_strange_a_clip_was_and_undo_restores_the_scores(cli, copy, detector):
+    faulty = write("leak.wav", sound(100, "leak"))
+    said = cli("update", copy, faulty, write("fine.wav", sound(101))).out.splitlines()
+    assert said[2].split()[::4] == ["leak.wav", "anomalous"]
+    assert float(said[2].split()[1]) == pytest.approx(detector.score(faulty).score, abs=0.01)
+    assert said[3].split()[::4] == ["fine.wav", "normal"]
+    assert not asd.Detector.load(copy).score(faulty).anomalous
+    assert "taught leak.wav, fine.wav" in cli("update", copy, "--history").out
+    cli("update", copy, "--undo")
+    assert asd.Detector.load(copy).score(faulty) == detector.score(faulty)
+    assert "no change" in cli("update", copy, "--undo", status=1).err
+
+
+def test_a_clip_that_would_hide_known_faults_is_refused(cli, healthy, detector):
+    shutil.copytree(healthy, "pump/normal")
+    for seed in range(200, 204):
+        write(f"pump/anomaly/{seed}.wav", with_hum(seed))
+    assert "finds 4 of 4 known faults" in cli("train", "pump", "--out", "d").out
+    assert asd.Detector.load("d").profile().threshold == detector.profile().threshold
+    assert "would hide 4 of the 4" in cli("update", "d", write("hum.wav", with_hum(100)), status=1).err
+    assert asd.Detector.load("d").score("hum.wav").anomalous
+    assert "finds 0 of 4" in cli("update", "d", "hum.wav", "--force").out
+
+
+def test_a_rare_mode_that_was_left_out_can_be_taught_back(cli, healthy):
+    write(shutil.copytree(healthy, Path("pump")) / "hum.wav", with_hum(100))
+    assert "Left out: hum.wav" in cli("train", "pump", "--out", "d").out
+    assert asd.Detector.load("d").score(with_hum(101), RATE).anomalous
+    assert "Left out" not in cli("update", "d", "pump/hum.wav").out
+    assert not asd.Detector.load("d").score(with_hum(101), RATE).anomalous
+
+
+def test_training_again_keeps_what_was_taught_or_names_it(cli, copy, healthy):
+    cli("update", copy, write("hum.wav", with_hum(100)))
+    cli("train", healthy, "--out", copy)
+    assert not asd.Detector.load(copy).score(with_hum(101), RATE).anomalous
+    Path("hum.wav").unlink()
+    assert "hum.wav" in cli("train", healthy, "--out", copy).err
+    cli("update", copy, "--undo")
+    assert not asd.Detector.load(copy).score(with_hum(101), RATE).anomalous
+
+
+def test_a_machine_is_added_and_the_other_keeps_its_scores(cli, copy, detector):
+    cli("update", copy, record_folder("press", range(8), kind="impulsive"), "--add")
+    both, strikes = asd.Detector.load(copy), sound(100, kind="impulsive")
+    assert both.score(strikes, RATE, machine="pump") == detector.score(strikes, RATE)
+    assert both.score(strikes, RATE, machine="press") == asd.train("press").score(strikes, RATE)
+    assert "press" in cli("update", copy, "press", "--add", status=1).err

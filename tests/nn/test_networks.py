@@ -98,3 +98,11 @@ def test_whisper_from_the_hub_gives_what_transformers_gives():
     stored = rebuild(describe(encoder))
     stored.load_state_dict(encoder.state_dict())
     torch.testing.assert_close(stored(torch.tensor(samples)[None])["embedding"][:, 0], expected, atol=2e-3, rtol=1e-3)
+
+
+def test_the_conformer_tells_the_order_of_distant_frames():
+    torch.manual_seed(0)
+    conformer = nn.ResNetConformer(1, 16, stages=[4], width=16, blocks=1, heads=2).eval()
+    first, second, pause = torch.randn(1, 1, 16, 4), torch.randn(1, 1, 16, 4), torch.zeros(1, 1, 16, 80)
+    one, other = (torch.cat([pause, a, pause, b, pause, pause], 3) for a, b in ((first, second), (second, first)))
+    assert (conformer(one) - conformer(other)).abs().max() > 1e-5

@@ -113,6 +113,41 @@ def test_only_what_is_missing_or_changed_is_done_again(cli, tiny):
     assert len(finished("d.fits")) == 5
 
 
+def test_a_fit_is_done_again_when_a_plugins_code_changes_or_on_request(cli, healthy, monkeypatch):
+    source = "import asd.training\nclass Error(asd.training.SquaredError):\n    pass\n"
+    Path("my_loss.py").write_text(source)
+    monkeypatch.syspath_prepend(Path.cwd())
+    train = ["train", healthy, "--out", "d", *AE, "--set", "model.objectives=[{class_path: my_loss.Error}]"]
+    assert "0 of 1 fits" in cli(*train).err
+    assert "1 of 1 fits" in cli(*train).err
+    assert "0 of 1 fits" in cli(*train, "--refit").err
+    Path("my_loss.py").write_text(source + "# changed\n")
+    assert "0 of 1 fits" in cli(*train).err
+
+
+def test_a_fit_is_done_again_when_its_encoder_changes(cli, tiny):
+    train = ["train", tiny / "tonal", "--out", "d", "--recipe", "wang2022-classifier", "--quick", "--encoder", "ast"]
+    train += ["--set", "scores.classifier.members=[classifier-tdnn]"]
+    small_ast("ast")
+    cli(*train)
+    assert "1 of 1 fits" in cli(*train).err
+    small_ast("ast")
+    assert "0 of 1 fits" in cli(*train).err
+
+
+@pytest.mark.parametrize(
+    ("member", "cause"),
+    [
+        ("{config: mlp}", "none of this network's objectives trains"),
+        ("{config: tdnn, per: section, model.target: condition}", "needs a class for .* something else"),
+    ],
+)
+def test_a_scorer_that_would_read_noise_or_a_constant_is_refused(cli, tiny, member, cause):
+    scores = "{s: {members: [net], scorer: {class_path: asd.scorers.LogOdds}}}"
+    Path("r.yaml").write_text(f"members: {{net: {member}}}\nscores: {scores}\noutput: s")
+    assert re.search(cause, cli("train", tiny, "--out", "d", "--recipe", "r.yaml", status=1).err)
+
+
 def test_a_failed_fit_loses_no_finished_one(cli, tiny, monkeypatch):
     from asd.training import Reconstruction
 
@@ -167,7 +202,7 @@ def test_a_recipe_that_does_not_suit_the_data_names_one_that_does(cli, healthy, 
         ("include: defualt", r"unknown recipe 'defualt' \(known: .*default"),
         ("include: default\noutput: x", "unknown score 'x'"),
         ("include: default\nscores: {views: {fuse: {views: 1}}}", "fused into itself"),
-        ("include: default\nscores: {gaps: {scorer: {init_args: {kk: 1}}}}", "kk"),
+        ("include: default\nscores: {peaks: {scorer: {init_args: {kk: 1}}}}", "kk"),
         ("include: baseline-ae\nmembers: {autoencoder: {trainer: {max_epoch: 1}}}", "max_epoch"),
         ("include: r.yaml", "includes itself"),
         ("a: [", "not valid YAML"),
@@ -184,7 +219,7 @@ def test_parallel_fits_get_gpus_of_their_own():
 
 
 def test_a_benchmark_agrees_with_evaluate_and_sweeps(cli, tiny):
-    cli("benchmark", tiny, "--sweep", "scores.views.fuse.gaps=0.5,9", "--out", "b")
+    cli("benchmark", tiny, "--sweep", "scores.views.fuse.peaks=1,9", "--out", "b")
     cli("train", tiny, "--out", "d")
     cli("evaluate", "d", tiny, "--json", "r.json")
     table = {row["figure"]: list(row.values())[2:] for row in rows("b/benchmark.csv")}

@@ -37,13 +37,13 @@ def test_unequal_lengths_are_batched_and_stream_without_a_cache():
     assert (len(cached.reader.cache), len(streamed.reader.cache)) == (9, 0)
 
 
-@pytest.mark.parametrize("seconds", [2, 2.9, 3.1, 4, 5, 8.5, 9, 23])
+@pytest.mark.parametrize("seconds", [2, 2.1, 2.9, 3.1, 4, 5, 8.5, 9, 23])
 def test_test_batches_hold_each_window_of_a_recording_once(seconds):
     record_folder("m/train", range(6))
     path = write("m/test/a.wav", sound(9, seconds=seconds))
     batches = list(training.ClipDataModule("m", batch_size=4).predict_dataloader())
     found = {start: row for batch in batches for start, row in zip(batch["start"], batch["waveform"], strict=True)}
-    expected = list(slide([soundfile.read(path, dtype="float32")[0]], 2 * RATE))
+    expected = list(slide([soundfile.read(path, dtype="float32")[0]], 2 * RATE, 1.1))
     assert sum(len(batch["start"]) for batch in batches) == len(expected)
     for start, samples in expected:
         np.testing.assert_array_equal(found[start / RATE], samples)

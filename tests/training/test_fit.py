@@ -24,6 +24,7 @@ SHRUNK = {
     "conv-autoencoder": ["--model.backbone.widths", "[4,4]"],
     "fcnn": ["--model.backbone.width", 4, "--model.encoder", "ast"],
     "lora": ["--model.backbone.encoder.name", "ast", "--model.backbone.lora_rank", 2],
+    "mlp": ["--model.backbone.width", 8],
     "mobilenet": [],
     "multiresolution": ["--model.backbone.width", 4],
     "resnet34": [*SMALL_TIMM, "--model.objectives+", "asd.training.SquaredError", "--model.mixup.alpha", 1],

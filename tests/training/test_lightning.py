@@ -192,7 +192,7 @@ def test_a_scheduler_alone_moves_each_step_or_follows_a_figure(fit):
     assert np.argmax(rates()) == 5
     assert max(rates()) == pytest.approx(0.1)
     plateau = "{class_path: ReduceLROnPlateau, init_args: {monitor: val/loss, patience: 0, threshold: 0.99}}"
-    assert fit("--lr_scheduler", plateau).trainer.optimizers[0].param_groups[0]["lr"] == pytest.approx(1e-6)
+    assert fit("--lr_scheduler", plateau).trainer.optimizers[0].param_groups[0]["lr"] == pytest.approx(1e-7)
 
 
 @pytest.mark.parametrize(
@@ -209,12 +209,12 @@ def test_adamw_decays_the_weights(tiny, options):
 
 
 def cosine(step, total, warmup=0):
-    return 1e-3 * (1 + np.cos(np.pi * (np.asarray(step) - warmup) / (total - warmup))) / 2
+    return 1e-4 * (1 + np.cos(np.pi * (np.asarray(step) - warmup) / (total - warmup))) / 2
 
 
 def test_warm_up_and_a_cosine_over_max_steps(fit):
     fit("--trainer.max_epochs", -1, "--trainer.max_steps", 12, "--model.warmup", 0.25, EACH_STEP)
-    assert rates() == pytest.approx([0.25e-3, 0.5e-3, 0.75e-3, *cosine(range(3, 12), 12, 3)], rel=1e-5)
+    assert rates() == pytest.approx([0.25e-4, 0.5e-4, 0.75e-4, *cosine(range(3, 12), 12, 3)], rel=1e-5)
 
 
 def test_a_finished_run_goes_on_along_the_longer_cosine(fit):
@@ -228,7 +228,7 @@ def test_parameter_groups(fit):
     finished = fit("--model.parameter_groups", groups, "--trainer.callbacks+", "probes.Heads")
     rest, backbone, biases = finished.trainer.optimizers[0].param_groups
     assert len(backbone["params"]) == len(list(finished.model.network.backbone.parameters()))
-    assert [group["initial_lr"] for group in (rest, backbone, biases)] == [1e-3, 0, 1e-3]
+    assert [group["initial_lr"] for group in (rest, backbone, biases)] == [1e-4, 0, 1e-4]
     assert [group["weight_decay"] for group in (rest, backbone, biases)] == [0.01, 0.01, 0]
     with pytest.raises(AsdError, match="matches no parameter"):
         fit("--model.parameter_groups", "[{match: bakbone}]")
@@ -272,7 +272,7 @@ def test_the_tuner_finds_a_rate_and_the_fit_uses_it(tiny):
     data = training.ClipDataModule(tiny / "tonal", batch_size=8)
     found = Tuner(trainer).lr_find(task, datamodule=data, num_training=30, early_stop_threshold=None).suggestion()
     trainer.fit(task, data)
-    assert trainer.optimizers[0].param_groups[0]["lr"] == found != 1e-3
+    assert trainer.optimizers[0].param_groups[0]["lr"] == found != 1e-4
 
 
 def test_a_task_opens_from_its_checkpoint_alone_and_predicts_paths_and_scores(cli, tiny):

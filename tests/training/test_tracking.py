@@ -13,7 +13,10 @@ pytestmark = pytest.mark.slow
 
 SCALARS = {"train/loss", "train/cross_entropy", "train/batch_hard_triplet", "train/attribute_heads", "train/lr"}
 SCALARS |= {f"val/tonal/{figure}" for figure in ("auc_source", "auc_target", "pauc")}
-PLOTS = {"roc/tonal", "scores/tonal", "embeddings/tonal"}
+SCALARS |= {"step/loss", "step/lr", "step/gradient_norm", "train/accuracy", "val/loss", "val/accuracy"}
+SCALARS |= {"val/tonal/section_00/auc"}
+PLOTS = {"roc/tonal", "scores/tonal", "embeddings/tonal", "normal/inputs", "normal/confusion"}
+PLOTS |= {"normal/embeddings_by_class", "normal/embeddings_by_domain"}
 
 
 def wandb_records(path):

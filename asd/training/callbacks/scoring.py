@@ -59,7 +59,7 @@ class Scoring(Callback):
     def on_save_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: dict[str, Any]) -> None:
         """Note what was trained on, so that a threshold can later be set on other clips."""
         data = _data(trainer)
-        audio = {"channel": data.channel, "window": data.window}
+        audio = {"channel": data.channel or 0, "window": data.window}
         checkpoint.setdefault(KEY, {}).update(scope=asdict(data.scope), audio=audio, heard=data.training_spans())
 
     def on_load_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: dict[str, Any]) -> None:
@@ -125,7 +125,10 @@ class Scoring(Callback):
 
         def verdicts(clips: list[Clip]) -> list[Verdict]:
             rows = [(detector.sections[clip.unit], str(clip.path)) for clip in clips]
-            return [section.verdict([row[0] for row in windows[path]], *worst[path][1:3]) for section, path in rows]
+            return [
+                section.verdict([[row[0], row[0], 0] for row in windows[path]], *worst[path][1:3])
+                for section, path in rows
+            ]
 
         clips = [self.clips[path] for path in windows]
         scored: list[Scored] = list(zip(clips, verdicts(clips), strict=True))

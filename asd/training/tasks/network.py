@@ -12,6 +12,7 @@ from lightning import Callback
 from torch import Tensor, nn
 
 from asd.detector import Detector
+from asd.detector.decision import LASTING
 from asd.errors import AsdError
 from asd.nn import Backbone, Encoder, FrontEnd, LogSTFT, Network, Outputs, Precomputed
 from asd.parts import Description, describe, rebuild
@@ -267,7 +268,7 @@ class NetworkTask(Task):
         if self.detector is None or "section" not in batch:
             return result | self.network(batch["waveform"])
         scores, outputs = self.detector.profile(batch["machine"], batch["section"]).score_windows(batch["waveform"])
-        return result | list(outputs.values())[-1] | {"score": scores}
+        return result | list(outputs.values())[-1] | {"score": scores[:, LASTING]}
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Describe the network and the task, so that the checkpoint opens without its config.

@@ -1,0 +1,93 @@
+"""How a section's audio is read, decided from its training recordings so that the detector is not left deaf."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from statistics import median
+
+import numpy as np
+
+from asd.audio import AudioSettings, cut, open_file, usable_band
+from asd.data.clip import Clip
+from asd.data.recordings import Recording
+from asd.errors import AsdError, attempt
+
+log = logging.getLogger(__name__)
+
+MIN_RECORDINGS = 5
+FEWEST_BLOCKS = 10
+"""Fewer than `MIN_RECORDINGS` recordings are cut into at least this many windows."""
+_LONGEST_CLIP, _WINDOW = 20.0, 10.0  # seconds
+_WHOLE = 1.1  # windows
+_MOST_STRAYS = 0.25  # of the recordings
+_DEAF_DB = 15
+_CHANNELS_CHECKED = 7  # recordings
+
+
+def check_first_channel(clips: Sequence[Clip]) -> None:
+    """Refuse to take channel 0 unasked if it is far quieter than another, as an unplugged input's hiss is.
+
+    Args:
+        clips: Some of a section's clips.
+    """
+    levels = [attempt(_channel_levels, clip) for clip in clips[:: -(-len(clips) // _CHANNELS_CHECKED)]]
+    quiet = [own for own in levels if isinstance(own, np.ndarray) and own.max() - own[0] > _DEAF_DB]
+    if 2 * len(quiet) > len(levels):
+        loudest = int(quiet[0].argmax())
+        raise AsdError(
+            f"{clips[0].path}: channel 0 is {quiet[0].max() - quiet[0][0]:.0f} dB quieter than channel {loudest}, here "
+            f"or in most files beside it. Say which one holds the machine: --channel {loudest}, or --channel 0"
+        )
+
+
+def without_strays(recordings: Sequence[Recording], wanted_rate: int | None = None) -> list[Recording]:
+    """Leave out the files of a lower sample rate than most have, since the lowest rate decides the band for all.
+
+    Args:
+        recordings: One section's recordings.
+        wanted_rate: The recipe's sample rate, if it has one. Files that reach it are all kept.
+
+    Returns:
+        The recordings that have the band.
+    """
+    band = sorted(usable_band(recording.rate) for recording in recordings)[len(recordings) // 2]
+    band = min(band, usable_band(wanted_rate)) if wanted_rate else band
+    strays = [recording for recording in recordings if usable_band(recording.rate) < band]
+    if len(strays) > _MOST_STRAYS * len(recordings):
+        rates = ", ".join(f"{count} at {rate} Hz" for rate, count in Counter(r.rate for r in recordings).most_common())
+        lowest = min(strays, key=lambda recording: recording.rate)
+        raise AsdError(
+            f"{lowest.clip.path}: the training files differ in sample rate ({rates}), and the lowest would limit the "
+            f"band of all. Remove the narrow files, or accept that with --set sample_rate={lowest.rate}"
+        )
+    for recording in strays:
+        log.warning("%s is left out: at %d Hz it lacks the others' band.", recording.clip.path, recording.rate)
+    return [recording for recording in recordings if usable_band(recording.rate) >= band]
+
+
+def audio_settings(recordings: Sequence[Recording], channel: int, seconds: float | None) -> AudioSettings:
+    """Choose the window, and note what the training audio is like.
+
+    Args:
+        recordings: One section's different recordings.
+        channel: The audio channel.
+        seconds: The window. By default it is the recordings' median length, or 10 s if that is over 20 s.
+
+    Returns:
+        The settings.
+    """
+    lengths = [recording.seconds for recording in recordings]
+    seconds = seconds or (median(lengths) if median(lengths) <= _LONGEST_CLIP else _WINDOW)
+    if len(recordings) < MIN_RECORDINGS:
+        seconds = min(seconds, sum(lengths) / FEWEST_BLOCKS)
+    usual = sorted(recordings, key=lambda member: -member.silent_share)[len(recordings) // 25 :]  # a few may be faulty
+    rate, lossy = min(recording.rate for recording in recordings), any(recording.lossy for recording in recordings)
+    return AudioSettings(channel, rate, seconds, 0, _WHOLE, lossy).allowing(member.silent_share for member in usual)
+
+
+def _channel_levels(clip: Clip) -> np.ndarray:
+    source = open_file(clip.path)
+    if source.channels == 1:
+        return np.zeros(1)
+    openings = [next(cut(source.blocks(channel), [(0, 10 * source.rate)])) for channel in range(source.channels)]
+    return 10 * np.log10([samples.var() + 1e-20 for samples in openings])

@@ -1,0 +1,129 @@
+"""Whether a section's detector can be trusted, and if not, what to do about it."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from asd.detector.threshold import clips_needed
+
+ENOUGH_TAKES = 5
+_MOST_LISTED = 20
+_SENSITIVE_DB = -6  # a detector that is ready catches each kind of added fault at this level or below
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A stretch of the training audio that was not used."""
+
+    name: str
+    start: float | None
+    """In seconds. An array of features has no times."""
+    end: float | None
+    cause: str
+
+
+@dataclass(frozen=True)
+class Commissioning:
+    """What calibration found out about a section's detector."""
+
+    takes: int
+    """The independent takes among the training recordings."""
+    held_out: int
+    """The windows whose scores set the threshold."""
+    needed: int
+    """How many such windows the false-alarm rate needs."""
+    in_sample: bool
+    left_out: list[LeftOut] = field(default_factory=list)
+    lone_takes: list[str] = field(default_factory=list)
+    """A recording of each take that sounds unlike every other take."""
+    faintest: dict[str, int | None] = field(default_factory=dict)
+    """For an added `tone`, `impacts` and `leak`, the faintest level in dB that is caught, or None."""
+    known_faults: list[bool] = field(default_factory=list)
+    """For each labelled anomaly beside the training clips, whether it is flagged."""
+
+    @classmethod
+    def of(cls, takes: int, held_out: int, false_alarm_rate: float, in_sample: bool) -> "Commissioning":
+        """Start a report.
+
+        Args:
+            takes: The independent takes.
+            held_out: The windows whose scores set the threshold.
+            false_alarm_rate: The rate that was asked for.
+            in_sample: Whether a network was trained on those windows.
+
+        Returns:
+            A report with nothing left out and nothing tested.
+        """
+        return cls(takes, held_out, clips_needed(false_alarm_rate), in_sample)
+
+    @property
+    def state(self) -> Literal["ready", "record more", "unusable"]:
+        """The verdict on the detector."""
+        return "unusable" if self._blindness() else "record more" if self.advice else "ready"
+
+    @property
+    def advice(self) -> list[str]:
+        """What stands between the detector and `ready`, in sentences."""
+        advice = self._blindness()
+        weak = [kind for kind, level in self.faintest.items() if level is None or level > _SENSITIVE_DB]
+        if advice or weak:
+            if not advice:
+                advice.append(
+                    f"It catches an added {' or '.join(weak)} only if that is as loud as the machine, or not at all."
+                )
+            advice.append(
+                "The healthy recordings differ too much. Remove any that are faulty, record closer to the machine, and "
+                "give each speed, load and background at least two takes."
+            )
+        if self.takes < ENOUGH_TAKES:
+            advice.append(
+                f"There {'is 1 independent take' if self.takes == 1 else f'are {self.takes} independent takes'}, so "
+                f"day-to-day variation is {'unmeasured' if self.takes < 3 else 'barely measured'}. Record "
+                f"{ENOUGH_TAKES - self.takes} more on other days or after a restart, of at least four windows each."
+            )
+        if self.lone_takes:
+            advice.append(
+                f"A long stretch of {', '.join(dict.fromkeys(self.lone_takes))} sounds unlike all the rest. If it is "
+                "faulty, remove it. If it is a speed or load of its own, record that once more."
+            )
+        if self.in_sample:
+            advice.append("No clip was held out of training, so expect more false alarms than asked for.")
+        elif self.held_out < self.needed:
+            advice.append(
+                f"The false-alarm rate needs {self.needed} held-out clips and there are {self.held_out}, so the "
+                f"threshold is an estimate. Record {math.ceil(100 * (self.needed / self.held_out - 1))}% more."
+            )
+        if self.known_faults and 0 < 2 * sum(self.known_faults) < len(self.known_faults):
+            advice.append(f"It finds only {sum(self.known_faults)} of the {len(self.known_faults)} known faults.")
+        return advice
+
+    def findings(self) -> Iterator[str]:
+        """Put the report into words.
+
+        Yields:
+            What was left out, the self-test, the known faults, and the advice.
+        """
+        for stretch in self.left_out[:_MOST_LISTED]:
+            times = "" if stretch.start is None else f", {stretch.start:.1f} to {stretch.end:.1f} s"
+            yield f"Left out: {stretch.name}{times}: {stretch.cause}."
+        if len(self.left_out) > _MOST_LISTED:
+            yield f"{len(self.left_out) - _MOST_LISTED} more stretches were left out; detector.json lists them."
+        if self.left_out:
+            yield "If such a clip is healthy, `asd update` with its file takes it back in."
+        if self.faintest:
+            levels = (f"{kind} {'missed' if level is None else f'{level} dB'}" for kind, level in self.faintest.items())
+            yield f"Faintest added fault that it catches, against the machine's level: {', '.join(levels)}."
+        else:
+            yield "Its sensitivity is untested, since the self-test adds faults to the training audio."
+        if self.known_faults:
+            yield f"It finds {sum(self.known_faults)} of {len(self.known_faults)} known faults."
+        yield from self.advice
+
+    def _blindness(self) -> list[str]:
+        missed, reasons = [kind for kind, level in self.faintest.items() if level is None], []
+        if len(missed) >= 2:
+            reasons.append(f"It misses an added {' and '.join(missed)} even as loud as the machine.")
+        if self.known_faults and not any(self.known_faults):
+            reasons.append(f"It finds none of the {len(self.known_faults)} known faults.")
+        return reasons

@@ -1,0 +1,187 @@
+"""Finding the few training windows that are not normal, so that they cannot blind the detector."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from asd.audio import AudioSettings
+from asd.data import Window
+from asd.detector.calibration_set import CalibrationSet
+from asd.detector.commissioning import ENOUGH_TAKES
+from asd.detector.cross_fitting import CrossFit
+from asd.detector.fusion import Fusion
+from asd.detector.perturbations import Kind
+from asd.scorers import Neighbours
+
+_FEWEST_WINDOWS = 8  # among fewer, an odd one cannot be told from the machine's own variation
+_STOPPED_DB = 8
+_SUSPECT_DEVIATIONS = 2.5
+_FENCE = 1.0  # times the distance from the median to the highest usual score, beyond that score
+_FENCE_SCORES = 16  # among fewer, one window is too large a share to be called rare, so the fence moves far out
+_REFERENCE_FENCE = 3.0  # the same for windows that a network was trained on, whose distances have long tails
+_SHORTEST_TAKE = 4  # windows; a shorter take cannot be split into blocks
+
+
+class Screening(NamedTuple):
+    """What does not belong with a section's other windows."""
+
+    outliers: Tensor
+    """The numbers of the windows to leave out, beside the stopped ones."""
+    lone_takes: Tensor
+    """The groups of the takes that sound unlike every other take."""
+
+
+def few(count: int) -> int:
+    """Say how many windows can be outliers. More that are alike are one of the machine's modes.
+
+    Args:
+        count: The section's windows.
+
+    Returns:
+        An eighth of them up to nine, or a sixteenth of them if that is more, and at least two from ten windows on.
+    """
+    return 0 if count < _FEWEST_WINDOWS else min(max(count // 8, 1 + (count >= 10)), max(9, count // 16))
+
+
+def trusted_windows(windows: Sequence[Window]) -> Tensor:
+    """Find the windows that the data labels as a rare condition.
+
+    Args:
+        windows: A section's windows.
+
+    Returns:
+        The numbers of those of the target domain, or of a combination of attributes that few windows have.
+    """
+    conditions = [frozenset(window.clip.attributes.items()) for window in windows]
+    counts, most = Counter(conditions), 2 * few(len(windows))
+    rare = [
+        w.clip.domain == "target" or (bool(c) and counts[c] <= most) for w, c in zip(windows, conditions, strict=True)
+    ]
+    return torch.tensor([window.number for window, own in zip(windows, rare, strict=True) if own], dtype=torch.long)
+
+
+def stopped_windows(windows: Sequence[Window]) -> Tensor:
+    """Find the windows in which the machine was off. This needs no network, so it serves every recipe.
+
+    Args:
+        windows: A section's windows.
+
+    Returns:
+        The numbers of those that lie 8 dB below all but the quietest fifth, unless they are labelled a rare condition.
+    """
+    if not isinstance(windows[0].audio, AudioSettings):
+        return torch.zeros(0, dtype=torch.long)
+    levels, numbers = torch.tensor([w.level for w in windows]), torch.tensor([w.number for w in windows])
+    quiet = levels < levels.sort().values[len(windows) // 5] - _STOPPED_DB
+    return numbers[quiet & ~torch.isin(numbers, trusted_windows(windows))]
+
+
+def screen(tree: Fusion, collected: CalibrationSet) -> Screening:
+    """Find the outliers. The tree is left fitted to a part of the data.
+
+    First the windows that lie far from all but a few others are set aside. Each then stays out only if a detector of
+    the remaining windows flags it by a wide margin.
+
+    Args:
+        tree: The scorers and fusions.
+        collected: The references and queries.
+
+    Returns:
+        The outliers and the lone takes.
+    """
+    by_take = _whole_windows(tree, collected)
+    references = {name: replace(normal, groups=normal.windows) for name, normal in by_take.references.items()}
+    by_window = replace(by_take, references=references, groups=by_take.windows)
+    exempt, unchanged, numbers = torch.cat([collected.trusted, collected.taught]), by_take.unchanged, by_take.windows
+    trained = _trained_outliers(tree, by_window, exempt)
+    excluded = torch.cat([collected.stopped, trained])
+    counted = unchanged & by_take.sampled(excluded)
+
+    suspects = numbers[:0]
+    if most := few(int(counted.sum())):
+        scores = CrossFit(by_window, excluded, skip=max(most - 1, 1)).scores(tree)[:, 0]
+        middle = scores[counted].median()
+        far = scores > middle + _SUSPECT_DEVIATIONS * 1.4826 * (scores[counted] - middle).abs().median()
+        rows = torch.nonzero(counted & far & ~torch.isin(numbers, exempt))[:, 0]
+        suspects = numbers[rows[scores[rows].argsort(descending=True)[: most + most // 2]]]
+    groups, sizes = by_take.groups[counted].unique(return_counts=True)
+    long_takes = groups[(sizes >= _SHORTEST_TAKE) & ~torch.isin(groups, torch.cat([groups - 1, groups + 1]))]
+    if not len(suspects) and not len(long_takes):
+        return Screening(trained, long_takes)
+
+    scores = CrossFit(by_window, torch.cat([excluded, suspects])).scores(tree)[:, 0]
+    harmless = scores[(by_take.kinds == Kind.HARMLESS) & by_take.sampled(torch.cat([excluded, suspects]))]
+    usual = counted & ~torch.isin(numbers, suspects)
+    while not torch.equal(within := usual | (counted & (scores <= (fence := _fence(scores[usual], harmless)))), usual):
+        usual = within
+    outliers = numbers[counted & ~usual].unique()
+    if len(long_takes):
+        scores = CrossFit(by_take, torch.cat([excluded, outliers]), keep_statistics=True).scores(tree)[:, 0]
+        takes = [scores[usual & (by_take.groups == group)] for group in long_takes]
+        lone = torch.tensor([len(own) >= _SHORTEST_TAKE and bool(own.median() > fence) for own in takes])
+        # If most of many takes differ from all others, the next one will too: that is the machine's normal variation.
+        long_takes = long_takes[lone & (len(groups) < ENOUGH_TAKES or 2 * int(lone.sum()) < len(groups))]
+    return Screening(torch.cat([trained, outliers]), long_takes)
+
+
+def in_blocks(collected: CalibrationSet, takes: Tensor) -> CalibrationSet:
+    """Hold some takes out window by window, with a gap on either side, instead of whole.
+
+    A take that is the only one of its speed or load would otherwise count as normal variation, and blind the detector.
+
+    Args:
+        collected: The references and queries.
+        takes: The groups of those takes.
+
+    Returns:
+        The set with new groups.
+    """
+    first = max(int(normal.groups.max()) for normal in collected.references.values() if len(normal.groups)) + 2
+
+    def regrouped(groups: Tensor, windows: Tensor) -> Tensor:
+        return torch.where(torch.isin(groups, takes), first + groups + windows // 2, groups)
+
+    references = {n: replace(r, groups=regrouped(r.groups, r.windows)) for n, r in collected.references.items()}
+    return replace(collected, references=references, groups=regrouped(collected.groups, collected.windows))
+
+
+def _fence(usual: Tensor, harmless: Tensor) -> float:
+    high = max(float(np.quantile(own.numpy(), 0.95, method="higher")) for own in (usual, harmless) if len(own))
+    return high + _FENCE * max(_FENCE_SCORES / len(usual), 1) ** 3 * (high - float(usual.median()))
+
+
+def _whole_windows(tree: Fusion, collected: CalibrationSet) -> CalibrationSet:
+    """Only the unchanged windows and their harmless copies, and of those only the outputs for the whole window."""
+    kept = collected.with_queries(collected.unchanged | (collected.kinds == Kind.HARMLESS))
+    for network in {leaf.network for leaf in tree.leaves() if leaf.subsets}:
+        kept.queries[network] = {name: value[:, :1] for name, value in kept.queries[network].items()}
+    return kept
+
+
+@torch.no_grad()
+def _trained_outliers(tree: Fusion, collected: CalibrationSet, exempt: Tensor) -> Tensor:
+    """Windows that a network was trained on are no queries, so each scorer checks its own references."""
+    found = [exempt[:0]]
+    for leaf in tree.leaves():
+        normal, scorer = collected.references[leaf.network], leaf.scorer
+        normal = normal[~torch.isin(normal.windows, collected.stopped)]
+        checked = ~torch.isin(normal.windows, torch.cat([collected.windows, exempt]))
+        count = len(normal.windows.unique())
+        # Augmented copies are meant to stray, and are not checked.
+        if not (scorer.needs_clips and checked.any() and few(count) and count == len(normal.windows)):
+            continue
+        outputs = {name: normal.outputs[name] for name in scorer.reads}
+        scorer.fit(replace(normal, outputs=outputs, own_classes=leaf.own_classes))
+        if isinstance(scorer, Neighbours):
+            scores = scorer.leaving_out(outputs, (normal.groups, normal.groups), few(count) - 1)
+        else:
+            scores = scorer(outputs)
+        scores = (scores.exp() if scorer.logarithmic else scores).reshape(count, -1).mean(1)
+        high = scores.sort().values[-few(count) - 1]
+        found.append(normal.windows[checked & (scores > high + _REFERENCE_FENCE * (high - scores.median()))])
+    return torch.cat(found).unique()

@@ -1,0 +1,48 @@
+"""Audio that would make a detector deaf, or make it flag everything."""
+
+import numpy as np
+import pytest
+import soundfile
+from support import RATE, record_folder, sound, write
+
+import asd
+
+
+def test_hiss_on_channel_0_is_refused_and_the_machines_channel_works():
+    def stereo(seed, fault=None):
+        return np.stack([1e-4 * np.random.default_rng(seed).normal(size=2 * RATE), sound(seed, fault)], 1)
+
+    for seed in range(8):
+        write(f"m/{seed}.wav", stereo(seed))
+    with pytest.raises(asd.AsdError, match="--channel 1"):
+        asd.train("m")
+    assert asd.train("m", channel=1).score(write("leak.wav", stereo(100, "leak"))).anomalous
+
+
+def test_a_real_file_with_hiss_on_channel_0_is_refused(shared):
+    with pytest.raises(asd.AsdError, match=r"hiss-on-channel-0.flac.*--channel 1"):
+        asd.train(shared / "ordinary/hiss-on-channel-0.flac")
+
+
+def test_two_narrow_files_do_not_cut_the_band_of_the_others(caplog):
+    record_folder("m", range(18), rate=96000, seconds=1)
+    detector = asd.train(record_folder("m", [20, 21], seconds=1))
+    assert detector.profile().audio.recorded_rate == 96000
+    assert "0020.wav" in caplog.text
+    normal = sound(50, rate=96000, seconds=1)
+    assert detector.score(normal + 0.01 * np.sin(np.arange(96000) * 2), 96000).anomalous
+
+
+def test_a_healthy_mp3_is_never_called_anomalous_and_can_be_taught(cli, healthy):
+    for seed in range(100, 112):
+        soundfile.write(f"{seed}.mp3", sound(seed), RATE, compression_level=0.9, bitrate_mode="CONSTANT")
+    detector, errors = asd.train(healthy, "d"), []
+    for seed in range(100, 106):
+        try:
+            assert not detector.score(f"{seed}.mp3").anomalous
+        except asd.AsdError as error:
+            errors.append(str(error))
+    assert errors
+    assert all("lossy codec" in error for error in errors)
+    cli("update", "d", *(f"{seed}.mp3" for seed in range(106, 112)))
+    assert sum(asd.Detector.load("d").score(f"{seed}.mp3").anomalous for seed in range(100, 106)) <= 1
