@@ -23,6 +23,8 @@ from asd.synthetic import Machine
 RESULTS = Path(__file__).with_name("results.json")
 UNTUNED = {key: value for key, value in os.environ.items() if key not in ("THP_MEM_ALLOC_ENABLE", "GOMP_SPINCOUNT")}
 """Without what importing asd sets, so that a plain loop runs as it would for anyone."""
+UNTRAINED = {"model.optimizer.lr": 0, "trainer.max_epochs": 1}
+"""A recipe's settings under which its networks keep their first weights, and only BatchNorm sees the data."""
 
 
 class Finished(NamedTuple):

@@ -1,83 +1,58 @@
-"""Does each backbone learn under each task? Real architectures on a synthetic machine.
+"""Does each backbone learn under each task? The shipped configs on synthetic machines of full size.
 
-    python benchmarks/learning.py [--backbone tdnn] [--task binary] [--seed N] [-- OPTIONS OF asd fit]
+    python benchmarks/learning.py [--work DIR] [--set KEY=VALUE]... [NAME...]
 
-Prints the AUC on plain and on faint faults, by the task's own score and by distance, trained and untrained.
+It prints the AUC on plain and on faint faults, by the task's own score and by distance, trained and untrained.
 """
 
 import argparse
-import contextlib
-import json
-import sys
 import tempfile
 from pathlib import Path
 
-import torch
-from common import auc_by, record
+from common import UNTRAINED, auc_by, record, scores_of
 
+import asd
+from asd.cli.options import assignments
 from asd.clips import read_clips
-from asd.detector.calibration_set import normal_of
-from asd.parts import describe, rebuild
-from asd import settings
-from asd.recipes.recipe import CONFIGS
-from asd.data import cut_windows
-from asd.scorers import Cosine, LogOdds
 from asd.synthetic import Size, generate
-from asd.training import cli
-from asd.training.labels import own_classes
 
-BACKBONES = ["tdnn", "resnet34", "conformer", "fcnn"]
-TASKS = ["classification", "binary"]
-SIZE = Size(train=30, test=48, sections=4, seconds=2)
-EPOCHS = 10
+SIZE = Size(train=1000, test=96, sections=2, seconds=1)
+SEED, MACHINES = 1, ["tonal"]
+BACKBONES = ["tdnn", "fcnn", "resnet34", "conformer"]
+NAMES = ["default", "best", *(f"{task}-{backbone}" for backbone in BACKBONES for task in ("classifier", "binary"))]
 
 
-def fit(task, backbone, data, seed, extra):
-    config = CONFIGS / "models" / f"{backbone}.yaml"
-    arguments = ["--config", config, "--model.target", "condition", "--model.optimizer.lr", 1e-4]
-    arguments += ["--model.frontend.spectrogram.normalise", "false"]
-    if task == "binary":
-        chosen = json.dumps(settings.read(config)["model"]["init_args"]["backbone"])
-        arguments = ["--config", CONFIGS / "models/binary.yaml", "--model.backbone", chosen]
-        arguments += ["--model.last_epochs", 1, "--data.section", "00", "--model.frontend.normalise", "false"]
-    arguments += ["--model.mixup.alpha", 1, "--model.mixup.level", "waveform"]
-    arguments += ["--data.root", data, "--data.holdout", 0, "--data.validate", "false", "--seed_everything", seed]
-    arguments += ["--trainer.max_epochs", EPOCHS, "--trainer.default_root_dir", data.parent / "runs", *extra]
-    with contextlib.redirect_stdout(sys.stderr):
-        return cli.run(["fit", *map(str, arguments)]).model.network.eval()
-
-
-@torch.no_grad()
-def measure(network, units):
-    """{"own plain": AUC, ...} over the sections that the network has a class for."""
-    scores = {"own": {}, "distance": {}}
-    for unit, windows in units.items():
-        if own := own_classes(network.classes, unit):
-            heard = [(window, network(torch.tensor(window.read(SIZE.rate))[None])) for window in windows]
-            for name, scorer in ("own", LogOdds()), ("distance", Cosine(density=0.5)):
-                scorer.fit(normal_of([pair for pair in heard if pair[0].clip.trainable], own))
-                scores[name] |= {window.clip: float(scorer(out)) for window, out in heard if window.clip.testable}
-    return {f"{name} {key}": auc for name, own in scores.items() for key, auc in auc_by(own, "strength").items()}
+def systems(name):
+    """The recipe and settings of each line that is printed for a name."""
+    if "-" not in name:
+        return {name: (name, {})}
+    task = name.split("-")[0]
+    own = {f"scores.{task}.members": [name], f"members.{name}.model.encoder": None}
+    cosine = {f"scores.{task}.scorer": {"class_path": "asd.scorers.Cosine"}, f"scores.{task}.last_epochs": 1}
+    lines = {"own score": own, "cosine": own | cosine}
+    lines |= {f"{key}, untrained": settings | UNTRAINED for key, settings in lines.items()}
+    return {f"{name}, {key}": (f"wang2022-{task}", settings) for key, settings in lines.items()}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--backbone", action="append", choices=BACKBONES)
-    parser.add_argument("--task", action="append", choices=TASKS)
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("extra", nargs="*")
+    parser.add_argument("names", nargs="*", default=NAMES)
+    parser.add_argument("--work", type=Path, help="keep the data and the fits here")
+    parser.add_argument("--set", action="append", default=[])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        data = generate(Path(scratch) / "data", SIZE, options.seed, ["tonal"])
-        units = cut_windows(read_clips(data), 0)
-        for backbone in options.backbone or BACKBONES:
-            for task in options.task or TASKS:
-                trained = fit(task, backbone, data, options.seed, options.extra)
-                torch.manual_seed(options.seed)
-                for state, network in ("trained", trained), ("untrained", rebuild(describe(trained)).eval()):
-                    figures = measure(network, units)
-                    record(f"learning {backbone} {task} {state}", figures)
-                    print(backbone, task, state, *(f"| {key} {auc:.2f}" for key, auc in figures.items()), flush=True)
+        work = options.work or Path(scratch)
+        data = work / "data" if (work / "data").exists() else generate(work / "data", SIZE, SEED, MACHINES)
+        clips = [clip for clip in read_clips(data) if clip.testable]
+        for name in options.names:
+            for line, (recipe, settings) in systems(name).items():
+                settings = assignments(options.set) | settings
+                scores = scores_of(asd.train(data, recipe=recipe, settings=settings, work=work / "fits"), clips)
+                figures, kinds = auc_by(scores, "strength"), auc_by(scores, "strength", "fault")
+                record(f"learning {line}", figures | kinds)
+                cells = [f"{key} {100 * auc:.1f}" for key, auc in figures.items()]
+                plain = ", ".join(f"{key[6:]} {100 * auc:.0f}" for key, auc in kinds.items() if key.startswith("plain"))
+                print(line, *cells, plain, sep=" | ", flush=True)
 
 
 if __name__ == "__main__":

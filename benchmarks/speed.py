@@ -23,11 +23,10 @@ import torch
 from common import process, record, write_clips
 from lightning import Callback
 
-from asd import nn, training
+from asd import nn, settings, training
 from asd.clips import read_training_clips
-from asd import settings
-from asd.recipes.recipe import CONFIGS
 from asd.data import cut_windows
+from asd.recipes.recipe import CONFIGS
 from asd.training import cli
 from asd.training.winograd import Winograd
 
