@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-slow lint bench
+.PHONY: install demo test test-slow lint docs bench
 
 install: .venv/.installed
 
@@ -19,6 +19,9 @@ lint: .venv/.developing
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.developing
+	$(BIN)/mkdocs build --quiet
 
 bench: .venv/.developing
 	$(BIN)/python benchmarks/speed.py

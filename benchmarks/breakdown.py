@@ -26,9 +26,9 @@ OPERATIONS = {
     "ReLU, pooling and sums": ("",),
 }
 STAGES = {
-    "checking and hashing the files": ("survey.py", "examine_all"),
+    "checking and hashing the files": ("recordings.py", "examine_all"),
     "reading the windows": ("windows.py", "read_windows"),
-    "the views": ("views.py", "forward"),
+    "the views": ("robust_views.py", "forward"),
     "of that, FFTs": ("spectra.py", "power_frames"),
     "neighbours and calibration": ("calibration.py", "calibrate"),
     "saving": ("store.py", "save"),

@@ -22,30 +22,30 @@ from asd.synthetic import MACHINES, Fault, Machine
 RATE, SEEDS, HOURS = 16000, (201, 202), 2
 
 
-def window_scores(profile, samples):
-    windows = profile.audio.windows(open_array(samples, RATE), RATE)
-    return [profile.score(profile.hear(window)) for _, window in windows]
+def window_scores(section, samples):
+    windows = torch.tensor(np.stack([window for _, window in section.audio.windows(open_array(samples, RATE), RATE)]))
+    return [row for batch in windows.split(8) for row in section.score_windows(batch)[0].tolist()]
 
 
-def is_flagged(profile, scores):
-    return max(scores) > float(profile.thresholds(torch.tensor([scores]), torch.tensor(10.0)))
+def is_flagged(section, scores):
+    return section.verdict(scores, 0, 10).anomalous
 
 
 def measure(machine, rng, flags):
     with tempfile.TemporaryDirectory() as scratch:
         for number in range(30):
             soundfile.write(Path(scratch, f"{number}.wav"), machine.record(rng), RATE)
-        profile = asd.train(scratch).profile()
+        section = asd.train(scratch).profile()
     for _ in range(HOURS):
-        hour = [score for _ in range(6) for score in window_scores(profile, machine.record(rng, 600))]
-        flags["normal hours"].append(is_flagged(profile, hour))
+        hour = [score for _ in range(6) for score in window_scores(section, machine.record(rng, 600))]
+        flags["normal hours"].append(is_flagged(section, hour))
         for kind in machine.faults:
-            faulty = [window_scores(profile, machine.record(rng, fault=Fault(kind)))[0] for _ in range(5)]
-            flags["plain faults, as clips of 10 s"] += [is_flagged(profile, [score]) for score in faulty]
-            lasting = np.resize(faulty, len(hour)).tolist()
-            flags["plain faults that last the hour (five clips in turn)"].append(is_flagged(profile, lasting))
-            if not is_flagged(profile, hour):
-                flags["plain faults in one window of an hour"] += [is_flagged(profile, [*hour, s]) for s in faulty]
+            faulty = [window_scores(section, machine.record(rng, fault=Fault(kind)))[0] for _ in range(5)]
+            flags["plain faults, as clips of 10 s"] += [is_flagged(section, [score]) for score in faulty]
+            lasting = np.resize(faulty, np.shape(hour)).tolist()
+            flags["plain faults that last the hour (five clips in turn)"].append(is_flagged(section, lasting))
+            if not is_flagged(section, hour):
+                flags["plain faults in one window of an hour"] += [is_flagged(section, [*hour, s]) for s in faulty]
 
 
 if __name__ == "__main__":

@@ -24,10 +24,10 @@ from common import process, record, write_clips
 from lightning import Callback
 
 from asd import nn, settings, training
-from asd.clips import read_training_clips
-from asd.data import cut_windows
 from asd.recipes.recipe import CONFIGS
 from asd.training import cli
+from asd.training.augmentation import features_of
+from asd.training.batch import Requirements
 from asd.training.winograd import Winograd
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -88,6 +88,7 @@ def backbone_of(model):
 def our_fit(work, batch_size, *options, watch=Stopwatch):
     arguments = ["fit", "--config", CONFIGS / "models/acic.yaml", "--data.root", epoch_of(work, batch_size)]
     arguments += ["--model.attribute", "kind", "--data.holdout", 0, "--data.batch_size", batch_size]
+    arguments += ["--data.augmentation", "asd.training.FastRDT", "--data.min_batches", 1]
     arguments += ["--trainer.max_epochs", 1, "--trainer.devices", 1, "--trainer.default_root_dir", work / "runs"]
     arguments += [
         "--trainer.callbacks+",
@@ -139,12 +140,12 @@ def backbones(work):
 
 def pipeline(work):
     theirs = plain_step(work, 128, True, None)
-    data, frontend = training.ClipDataModule(holdout=0, batch_size=128, augmentation=training.FastRDT()), nn.LogMel()
-    task = training.Reconstruction(frontend=frontend, backbone=nn.DenseAutoencoder)
-    data.prepare(task, cut_windows(read_training_clips(work / "batch128")))
+    data = training.ClipDataModule(work / "batch128", holdout=0, batch_size=128, augmentation=training.FastRDT())
+    data.serve(Requirements(applies_warps=True))
+    loader, frontend = data.train_dataloader(), nn.LogMel().to(DEVICE)
     start = now()
-    for batch in torch.utils.data.DataLoader(data.training_set(16000), batch_sampler=data.batches(16000)):
-        data.augmentation.features(frontend.to(DEVICE), batch["waveform"].to(DEVICE), batch["seed"].tolist())
+    for batch in loader:
+        features_of(frontend, batch["waveform"].to(DEVICE), batch["warp"].to(DEVICE))
     return {"input pipeline with RDT, times audiomentations": theirs * STEPS / (now() - start)}
 
 

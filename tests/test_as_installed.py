@@ -26,7 +26,7 @@ def run(*command, **options):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_package_works_outside_the_checkout(healthy, source):
+def test_an_installed_package_works_outside_the_checkout(healthy, tiny, source):
     shutil.copytree(ROOT, "clone", ignore=shutil.ignore_patterns(".*", "runs", "data"))
     if source == "wheel":
         run(sys.executable, "-m", "build", "--outdir", "dist", "clone")
@@ -51,6 +51,15 @@ def test_an_installed_package_works_outside_the_checkout(healthy, source):
     assert "Official score" in run("env/bin/asd", "demo")
     assert "Saved" in run("env/bin/asd", "train", healthy, "--out", "d", "--recipe", "baseline-ae", "--quick")
     assert "Wrote" in run("env/bin/asd", "report", "d", healthy, "--top", 1)
+    run("env/bin/asd", "fit", "--config", "resnet34", "--data.root", tiny / "tonal", "--trainer.max_steps", 1)
+    assert list(Path("runs").rglob("*.ckpt"))
+
+
+def test_the_page_on_python(tiny):
+    Path("DATA").symlink_to(tiny / "tonal")
+    code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S))
+    printed = run(sys.executable, "-c", code)
+    assert all(path.name in printed for path in (tiny / "tonal/test").iterdir())
 
 
 def test_the_page_on_extending(tiny):
