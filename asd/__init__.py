@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["AsdError", "Detector", "Verdict", "train"]
 
-# torch takes each large CPU tensor afresh from the kernel, and in small pages that is a third of a training step.
+# torch allocates each large CPU tensor from the kernel. With small pages, that takes a third of a training step.
 if os.path.isdir("/sys/kernel/mm/transparent_hugepage"):
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 # Its threads spin between operations, which slows scoring many times over once other programs want the cores.

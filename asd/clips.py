@@ -1,4 +1,4 @@
-"""From what the user named to the clips that a command works on."""
+"""Listing and selecting the clips in the folders, manifests and files that the user names."""
 
 import logging
 import os
@@ -21,12 +21,28 @@ _MANIFEST_SUFFIXES = (".csv", ".tsv", ".txt")
 
 
 def read_clips(data: Data, machine: str | None = None) -> list[Clip]:
-    """All clips, or those of one machine. A missing audio file is listed, and fails when it is read."""
+    """List clips without reading their audio. A missing audio file is listed, and fails when it is read.
+
+    Args:
+        data: Folders, manifests or audio files.
+        machine: Keep only this machine's clips; see `of_machine`.
+
+    Returns:
+        The clips.
+    """
     return of_machine([clip for path in paths(data) for clip in _read(path)], machine)
 
 
 def read_training_clips(data: Data, machine: str | None = None) -> list[Clip]:
-    """The clips that are neither anomalous nor kept for testing."""
+    """List the clips to train on. Several folders without a label or a split are refused.
+
+    Args:
+        data: Folders, manifests or audio files.
+        machine: Keep only this machine's clips; see `of_machine`.
+
+    Returns:
+        The clips that are neither anomalous nor in another split than `train`. There is at least one.
+    """
     clips = []
     for path in paths(data):
         if not path.exists():
@@ -59,7 +75,15 @@ def labelled_test_clips(clips: Sequence[Clip]) -> list[Clip]:
 
 
 def of_machine(clips: list[Clip], machine: str | None) -> list[Clip]:
-    """Pick a machine. If none has that name, the clips whose layout names no machine take it."""
+    """Select one machine's clips.
+
+    Args:
+        clips: Any clips.
+        machine: The machine's name, or None to keep all clips.
+
+    Returns:
+        Its clips. If no clip has that machine, they are the clips whose layout names none, under this name.
+    """
     if machine is None:
         return clips
     chosen = [clip for clip in clips if clip.machine == machine]
@@ -70,7 +94,16 @@ def of_machine(clips: list[Clip], machine: str | None) -> list[Clip]:
 
 
 def narrow(clips: list[Clip], machine: str | None, section: str | None) -> list[Clip]:
-    """For scoring: drop the clips that their layout gives to another machine or section, if some belong to this one."""
+    """Select the clips to score against one machine or section.
+
+    Args:
+        clips: Any clips.
+        machine: The machine's name. It has no effect if it is None or no clip belongs to it.
+        section: The section's name, with the same rule.
+
+    Returns:
+        The clips without those that their layout assigns to another machine or section.
+    """
     kept = clips
     if any(clip.machine == machine for clip in kept):
         kept = [c for c in kept if c.machine == machine or (c.machine_is_guess and not (c.label or c.split))]
@@ -82,6 +115,14 @@ def narrow(clips: list[Clip], machine: str | None, section: str | None) -> list[
 
 
 def paths(data: Data) -> list[Path]:
+    """Turn one path or several into a list.
+
+    Args:
+        data: Folders, manifests or audio files.
+
+    Returns:
+        Their paths.
+    """
     return [Path(data)] if isinstance(data, str | os.PathLike) else [Path(path) for path in data]
 
 
@@ -96,7 +137,7 @@ def _read(path: Path) -> list[Clip]:
 
 
 def _refuse_unexplained_folders(root: Path, clips: list[Clip]) -> None:
-    """Folders such as `good/` and `bad/` may differ in health, so they are not pooled on a guess."""
+    """Folders such as `good/` and `bad/` may hold normal and anomalous clips, so they are not pooled."""
     trainable = [clip for clip in clips if clip.trainable]
     unexplained = {clip.path.parent for clip in trainable if clip.label is None and clip.split is None}
     folders = sorted(str(folder.relative_to(root)) for folder in {clip.path.parent for clip in trainable})

@@ -20,7 +20,7 @@ class SilentRecordingError(AsdError):
 
 
 class UnsuitableDataError(AsdError):
-    """The data lacks what a way of learning needs, such as a second section."""
+    """The data lacks what a task needs, such as a second section."""
 
 
 def attempt(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T | AsdError:
@@ -43,7 +43,7 @@ def attempt(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T | AsdE
 
 
 def require_all(results: Iterable[T | AsdError]) -> list[T]:
-    """Insist that the work on every file succeeded.
+    """Check that the work on every file succeeded.
 
     Args:
         results: A result or an error for each file.

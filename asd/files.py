@@ -23,7 +23,14 @@ _FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
 @contextmanager
 def replacing(path: StrPath) -> Iterator[Path]:
-    """Yield a temporary path that takes the place of `path` when the block succeeds."""
+    """Write a file or folder atomically. Missing parent folders are created.
+
+    Args:
+        path: The destination.
+
+    Yields:
+        A temporary path that replaces `path` if the block succeeds. For a pipe or a device it is `path` itself.
+    """
     path = Path(path)
     if path.exists() and not (path.is_file() or path.is_dir()):  # a pipe or device, such as /dev/stdout
         yield path
@@ -49,7 +56,16 @@ def replacing(path: StrPath) -> Iterator[Path]:
 
 @contextmanager
 def exclusive(folder: Path) -> Iterator[None]:
-    """Keep other processes from writing `folder`. The lock is re-entrant and dies with its process."""
+    """Keep other processes from writing to a folder or file. An error is raised at once if one already is.
+
+    The lock is re-entrant, and is released if its process ends.
+
+    Args:
+        folder: The folder or file. It need not exist.
+
+    Yields:
+        Nothing. The lock is held during the block.
+    """
     folder = folder.resolve()
     folder.parent.mkdir(parents=True, exist_ok=True)
     inside = folder.is_dir() and not os.access(folder.parent, os.W_OK)  # as a volume that is mounted into a container
@@ -68,7 +84,12 @@ def exclusive(folder: Path) -> Iterator[None]:
 
 
 def check_output(path: Path | None, signature: bytes) -> None:
-    """An output may replace an earlier result of its kind, known by a pattern in its start, and nothing else."""
+    """Refuse to write over anything but an empty file or an earlier result of the same kind.
+
+    Args:
+        path: The output file, or None if there is none.
+        signature: A regular expression that is found in the first 512 bytes of such a result.
+    """
     if path and path.is_dir():
         raise AsdError(f"{path}: this is a folder; give a file name")
     if path and path.is_file() and path.stat().st_size:
@@ -79,7 +100,12 @@ def check_output(path: Path | None, signature: bytes) -> None:
 
 
 def share(source: Path, target: Path) -> None:
-    """Give `target` the content of `source`, as a hard link where the file system has them."""
+    """Give one file the content of another, as a hard link if possible and otherwise as a copy.
+
+    Args:
+        source: The existing file.
+        target: The file to create or replace.
+    """
     with replacing(target) as temporary:
         try:
             temporary.hardlink_to(source)
@@ -88,26 +114,59 @@ def share(source: Path, target: Path) -> None:
 
 
 def legible(name: str) -> str:
-    """A file's name as text that can be drawn, stored and sent, even if its bytes are not UTF-8."""
+    """Make a file's name safe to draw, store and send.
+
+    Args:
+        name: The name, whose bytes need not be UTF-8.
+
+    Returns:
+        The name with `?` for each byte that is not.
+    """
     return name.encode(errors="replace").decode()
 
 
 def file_digest(path: Path, algorithm: str = "sha256") -> str:
+    """Hash a file's content.
+
+    Args:
+        path: The file.
+        algorithm: A name that `hashlib` knows.
+
+    Returns:
+        The digest in hexadecimal.
+    """
     with path.open("rb") as file:
         return hashlib.file_digest(file, algorithm).hexdigest()
 
 
 def write_text(path: StrPath, text: str) -> None:
+    """Write a UTF-8 file atomically.
+
+    Args:
+        path: The file.
+        text: Its content. Characters that cannot be encoded are written as backslash escapes.
+    """
     with replacing(path) as temporary:
         temporary.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
 def write_json(path: StrPath, content: object) -> None:
+    """Write a JSON file atomically.
+
+    Args:
+        path: The file.
+        content: JSON values. NaN and infinity are refused.
+    """
     write_text(path, json.dumps(content, indent=1, allow_nan=False) + "\n")
 
 
 def write_csv(path: StrPath, rows: Iterable[Sequence[object]]) -> None:
-    """Write rows. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Write a CSV file atomically. Text that a spreadsheet would run as a formula gets a leading apostrophe.
+
+    Args:
+        path: The file.
+        rows: The rows, including any header.
+    """
     with (
         replacing(path) as temporary,
         temporary.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
@@ -120,5 +179,12 @@ def _inert(cell: object) -> object:
 
 
 def as_written(cell: str) -> str:
-    """A cell without the apostrophe that `write_csv` gave it."""
+    """Undo the escaping of formulas in `write_csv`.
+
+    Args:
+        cell: A cell's text as it is in the file.
+
+    Returns:
+        The text without the apostrophe that `write_csv` added.
+    """
     return cell[1:] if cell.startswith("'") and cell.lstrip("'").startswith(_FORMULA) else cell

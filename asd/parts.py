@@ -1,4 +1,4 @@
-"""Parts are torch modules that can be written down as JSON and built again from it."""
+"""Parts are torch modules that can be described as JSON and built again from it."""
 
 import inspect
 from typing import Any, ClassVar
@@ -23,16 +23,16 @@ class _RecordsArguments(type):
 
 
 class Part(nn.Module, metaclass=_RecordsArguments):
-    """A module that remembers its constructor's arguments, which must be JSON values or other parts."""
+    """A module that records its constructor's arguments, which must be JSON values or other parts."""
 
     arguments: dict[str, Any]
     fetching: ClassVar[tuple[str, ...]] = ()
     """Arguments that read a file or a model hub. They are never stored, and never accepted from a stored part."""
     if_absent: ClassVar[dict[str, Any]] = {}
-    """For an argument that is newer than some stored files, the value that gives the part as those files knew it."""
+    """For an argument that is newer than some stored files, the value that applies when a file lacks it."""
 
     def stored_arguments(self) -> dict[str, Any]:
-        """Give the arguments that `describe` writes down.
+        """Give the arguments that `describe` records.
 
         Returns:
             The constructor's arguments by name, without those that fetch something.
@@ -41,7 +41,7 @@ class Part(nn.Module, metaclass=_RecordsArguments):
 
 
 def describe(part: Part) -> Description:
-    """Write a part down.
+    """Describe a part so that it can be rebuilt.
 
     Args:
         part: Any part. Its weights are not included.
@@ -57,7 +57,7 @@ def describe(part: Part) -> Description:
 
 
 def rebuild(description: Description) -> Any:
-    """Build the part that `describe` wrote down.
+    """Build a part from what `describe` gave.
 
     Args:
         description: The part's class and arguments.
@@ -76,7 +76,7 @@ def with_arguments(part: Part, **changes: Any) -> Any:
     """Build a part anew with some arguments changed.
 
     Args:
-        part: The model for the new part.
+        part: The part whose class and other arguments are used.
         **changes: The arguments that differ.
 
     Returns:

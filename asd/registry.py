@@ -1,6 +1,6 @@
 """Which classes a stored detector or checkpoint may name: those of asd, and those of installed plugins.
 
-Nothing is ever imported because a file names it, so opening a stranger's detector runs none of their code.
+Nothing is ever imported because a file names it, so opening an untrusted detector runs none of its author's code.
 """
 
 import importlib
@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 def public_name(cls: type) -> str:
-    """Name a class so that stored files outlive a move between asd's source files.
+    """Name a class so that stored files still load if it moves between asd's source files.
 
     Args:
         cls: Any class.

@@ -15,7 +15,15 @@ Settings = dict[str, Any]
 
 
 def parse(text: str, origin: object) -> Any:
-    """YAML as `asd fit` reads it, in which 1e-3 is a number."""
+    """Parse YAML as `asd fit` does, so that `1e-3` is a number.
+
+    Args:
+        text: The YAML.
+        origin: The file or option that it came from, for the error.
+
+    Returns:
+        The value, or None for blank text.
+    """
     try:
         return get_loader("yaml")(text) if text.strip() else None
     except yaml.YAMLError as error:
@@ -23,6 +31,14 @@ def parse(text: str, origin: object) -> Any:
 
 
 def read(path: Path) -> Settings:
+    """Read a YAML file whose top level is a mapping.
+
+    Args:
+        path: The file.
+
+    Returns:
+        Its settings. An `include` is not followed.
+    """
     content = parse(read_text(path), path)
     if not isinstance(content, dict):
         raise AsdError(f"{path}: expected 'key: value' lines")
@@ -30,7 +46,15 @@ def read(path: Path) -> Settings:
 
 
 def merge(base: Any, changes: Any) -> Any:
-    """`changes` laid over a copy of `base`. Lists are replaced, and so is an object whose class changes."""
+    """Merge nested settings. Lists are replaced whole, and so is an object whose `class_path` changes.
+
+    Args:
+        base: The settings to start from. They are not modified.
+        changes: The values that override them.
+
+    Returns:
+        The merged copy.
+    """
     if not isinstance(changes, Mapping):
         return copy.deepcopy(changes)
     if not isinstance(base, Mapping) or changes.get("class_path", base.get("class_path")) != base.get("class_path"):

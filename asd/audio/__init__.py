@@ -1,4 +1,4 @@
-"""The only way from a file, stream or array to a checked waveform, or to checked features; windows; silence."""
+"""Reading files, streams and arrays as checked waveforms or features, and cutting them into windows."""
 
 from asd.audio.decoders import SUFFIXES, open_file
 from asd.audio.features import FRAME_RATE, Features, FeatureSettings, as_features

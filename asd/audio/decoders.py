@@ -21,7 +21,7 @@ _SNDFILE = {".wav", ".wave", ".bwf", ".rf64", ".w64", ".flac", ".ogg", ".oga", "
 _SNDFILE |= {".aif", ".aiff", ".aifc", ".caf", ".au"}
 _UNREADABLE = {".aac", ".ac3", ".amr", ".ape", ".wma", ".wv", ".3gp", ".3gpp", ".mka", ".mov", ".webm"}
 SUFFIXES = _MP4 | _SNDFILE | _UNREADABLE | _HEADERLESS
-"""What counts as a recording. One that cannot be read is reported, not passed over."""
+"""The suffixes of audio files. A file with one of them that cannot be read is reported, not skipped."""
 
 _CONVERT = "convert it with: ffmpeg -i FILE out.wav"
 _NO_LENGTH = 2**63 - 1  # libsndfile's count of frames where a header gives none

@@ -14,7 +14,7 @@ from asd.errors import AsdError
 
 FEATURE_SUFFIX = ".npy"
 FRAME_RATE = 1
-"""What stands for the sample rate of features. Their times are therefore counted in frames."""
+"""The nominal sample rate of features. Their times are therefore counted in frames."""
 MAX_VALUES = 1 << 22
 _LARGEST = 1e15  # squares and their sums must not overflow float32
 
@@ -71,7 +71,7 @@ def open_features(path: Path) -> Features:
 
 @dataclass(frozen=True)
 class FeatureSettings:
-    """What a section that was trained on features asks of a clip. It answers as `AudioSettings` does."""
+    """The shape of the clips of a section that was trained on features. It has the interface of `AudioSettings`."""
 
     bins: int
     frames: int

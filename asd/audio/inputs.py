@@ -10,7 +10,7 @@ from asd.audio.sources import Source
 Input = Source | Features
 """An opened clip."""
 InputSettings = AudioSettings | FeatureSettings
-"""What a section's detector asks of a clip."""
+"""The settings by which a section's clips are read."""
 CLIP_SUFFIXES = SUFFIXES | {FEATURE_SUFFIX}
 
 

@@ -1,4 +1,4 @@
-"""Whether a WAV header accounts for all the audio. libsndfile stops where the header does, without a word."""
+"""Checking that a WAV header accounts for all the audio, since libsndfile silently stops at the stated length."""
 
 import os
 import re
@@ -11,12 +11,27 @@ _TRIFLE = 1024  # bytes
 
 
 def is_unknown(length: int) -> bool:
-    """The lengths that recorders write to a pipe."""
+    """Tell whether a length is a placeholder, as recorders write when their output is a pipe.
+
+    Args:
+        length: The length of the data chunk in a WAV header, in bytes.
+
+    Returns:
+        Whether it is 0 or one of the usual values near 2 or 4 GiB.
+    """
     return any(low <= length <= high for low, high in _UNKNOWN)
 
 
 def overrun(path: Path) -> Literal["unknown", "stale"] | None:
-    """What kind of length the header states, if audio goes on past it. Chunks, tags and zeros are not audio."""
+    """Find out whether audio continues past the length in a WAV header. Chunks, tags and zeros are not audio.
+
+    Args:
+        path: Any file.
+
+    Returns:
+        `unknown` if audio continues and the stated length is a placeholder, `stale` if it continues past a real length,
+            and None if it does not continue or the file is not RIFF.
+    """
     with path.open("rb") as file:
         if file.read(12)[:4] != b"RIFF":
             return None

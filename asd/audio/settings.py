@@ -1,4 +1,4 @@
-"""What a detector asks of a recording."""
+"""The settings by which a detector reads a recording and cuts it into windows."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from asd.errors import AsdError
 
 MIN_SECONDS = 0.3
 """No shorter recording is trained on or scored."""
-_SHORTEST = 0.25  # of a window: below this, a clip is too short to judge
+_SHORTEST = 0.25  # of a window: below this, a clip is too short to score
 _DROPOUT = 0.25  # of a window, beyond what normal clips hold
 
 
@@ -22,9 +22,9 @@ class AudioSettings:
 
     channel: int
     recorded_rate: int
-    """The lowest rate among the training recordings. Nothing above its band is heard."""
+    """The lowest rate among the training recordings. Frequencies above its band are removed."""
     window: float
-    """Seconds."""
+    """The length of a window in seconds."""
     dropout: float = 1.0
     """The share of digital silence from which a window is never normal."""
     whole: float = 1.5
@@ -34,9 +34,20 @@ class AudioSettings:
 
     @property
     def min_seconds(self) -> float:
+        """The length in seconds of the shortest recording that can be scored."""
         return max(MIN_SECONDS, _SHORTEST * self.window)
 
     def blocks(self, source: Source, rate: int, start: float = 0) -> Iterator[Wave]:
+        """Read the section's channel, limited to the band of the training audio.
+
+        Args:
+            source: The recording. One that lacks a part of that band is refused.
+            rate: The sample rate to give, in Hz.
+            start: Where to begin, in seconds.
+
+        Returns:
+            Consecutive blocks of samples.
+        """
         narrow = min(rate, self.recorded_rate)
         if usable_band(source.rate) < usable_band(narrow):
             raise AsdError(
@@ -46,7 +57,15 @@ class AudioSettings:
         return resample(source.blocks(self.channel, narrow, start), narrow, rate)
 
     def windows(self, source: Source | Features, rate: int) -> Iterator[tuple[float, Wave]]:
-        """The start and the samples of each window that a recording is judged by."""
+        """Cut a recording into the half-overlapping windows that are scored.
+
+        Args:
+            source: The recording. Features, and audio shorter than `min_seconds`, are refused.
+            rate: The sample rate to give, in Hz.
+
+        Yields:
+            Each window's start in seconds, and its samples.
+        """
         if isinstance(source, Features):
             raise AsdError(f"{source.name}: these are features, and the detector was trained on audio")
         for start, samples in slide(self.blocks(source, rate), round(self.window * rate), self.whole):
@@ -74,7 +93,7 @@ class AudioSettings:
         return cut(self.blocks(open_file(path), rate, seek), places)
 
     def is_foreign(self, source: Source | Features) -> bool:
-        """Tell whether a recording's codec alone could make it sound anomalous.
+        """Tell whether a recording's codec alone could make it score as anomalous.
 
         Args:
             source: The recording.

@@ -1,4 +1,4 @@
-"""A recording's samples, refused where they would give a wrong verdict."""
+"""Reading a recording's samples, and refusing those that would give a wrong verdict."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -19,6 +19,12 @@ _LOUDEST = 1e10  # times full scale: above floats that are scaled as 32-bit inte
 
 
 def check_sample_rate(rate: int, owner: str) -> None:
+    """Refuse a sample rate outside `MIN_RATE` to `MAX_RATE`.
+
+    Args:
+        rate: The rate in Hz.
+        owner: The file or part that has this rate, for the error.
+    """
     if not MIN_RATE <= rate <= MAX_RATE:
         raise AsdError(f"{owner}: the sample rate of {rate} Hz is outside {MIN_RATE} to {MAX_RATE} Hz")
 
@@ -32,7 +38,7 @@ class Source:
     channels: int
     frames: int
     _decode: Callable[[int], Iterator[Wave]]
-    """From a first frame to blocks of frames by channels."""
+    """Takes the index of a first frame, and yields blocks of shape (frames, channels)."""
     max_hours: float = MAX_HOURS
     lossy: bool = False
     """Whether a perceptual codec such as MP3 has changed the sound."""
@@ -48,7 +54,16 @@ class Source:
             raise self._error(f"longer than the limit of {self.max_hours:g} h; split it")
 
     def blocks(self, channel: int = 0, rate: int | None = None, start: float = 0) -> Iterator[Wave]:
-        """One channel from `start` seconds on, at `rate` or the recording's own."""
+        """Decode one channel. Samples that are not finite, and a truncated file, raise an error as they are read.
+
+        Args:
+            channel: The channel, from 0.
+            rate: The sample rate to give, in Hz. By default it is the recording's own.
+            start: Where to begin, in seconds.
+
+        Returns:
+            Consecutive blocks of samples.
+        """
         if not 0 <= channel < self.channels:
             raise self._error(f"no channel {channel}: it has {self.channels}, counted from 0")
         return resample(self._checked(channel, round(start * self.rate)), self.rate, rate or self.rate)
@@ -72,7 +87,16 @@ class Source:
 
 
 def open_array(waveform: ArrayLike, rate: int) -> Source:
-    """Samples, or samples and channels in either order. Integers are scaled as in a WAV file."""
+    """Wrap an array as a recording.
+
+    Args:
+        waveform: Samples, or samples and channels in either order; the longer dimension is time. Integers are scaled
+            as in a WAV file.
+        rate: The sample rate in Hz.
+
+    Returns:
+        The recording, under the name `waveform`.
+    """
     samples = np.asarray(waveform)
     if samples.ndim not in (1, 2) or samples.dtype.kind not in "fiu":
         raise AsdError(f"waveform: expected numbers in one or two dimensions, not {samples.dtype} {samples.shape}")

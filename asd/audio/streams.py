@@ -13,6 +13,16 @@ WHOLE = 1.5
 
 
 def resample(blocks: Iterable[Wave], rate: int, new_rate: int) -> Iterator[Wave]:
+    """Resample one channel block by block.
+
+    Args:
+        blocks: Consecutive blocks of samples.
+        rate: Their sample rate in Hz.
+        new_rate: The sample rate to give, in Hz.
+
+    Yields:
+        Blocks at the new rate. Some may be empty.
+    """
     if rate == new_rate:
         yield from blocks
         return
@@ -23,7 +33,15 @@ def resample(blocks: Iterable[Wave], rate: int, new_rate: int) -> Iterator[Wave]
 
 
 def cut(blocks: Iterable[Wave], spans: Iterable[tuple[int, int]]) -> Iterator[Wave]:
-    """Yield the samples of each (start, length). Starts must not decrease."""
+    """Cut spans out of one channel in a single pass.
+
+    Args:
+        blocks: Consecutive blocks of samples.
+        spans: The start and the length of each span, in samples. The starts must not decrease.
+
+    Yields:
+        The samples of each span. They are fewer than asked for if the audio ends first.
+    """
     blocks = iter(blocks)
     held, offset = np.zeros(0, np.float32), 0
     for start, length in spans:
@@ -34,7 +52,16 @@ def cut(blocks: Iterable[Wave], spans: Iterable[tuple[int, int]]) -> Iterator[Wa
 
 
 def slide(blocks: Iterable[Wave], length: int, whole: float = WHOLE) -> Iterator[tuple[int, Wave]]:
-    """Yield (start, samples) for half-overlapping windows, of which the last ends with the recording."""
+    """Cut one channel into half-overlapping windows, of which the last ends with the recording.
+
+    Args:
+        blocks: Consecutive blocks of samples.
+        length: The length of a window in samples.
+        whole: A recording of up to this many windows is given whole, as one window. `WHOLE` is the upper limit.
+
+    Yields:
+        Each window's start in samples, and its samples.
+    """
     hop = length // 2
     held, offset = np.zeros(0, np.float32), 0
     for block in blocks:
@@ -50,6 +77,13 @@ def slide(blocks: Iterable[Wave], length: int, whole: float = WHOLE) -> Iterator
 
 
 def usable_band(rate: int) -> float:
-    """The highest frequency that resampling to or from this rate leaves alone. 44.1 and 48 kHz both give 20 kHz."""
+    """Find the highest frequency that resampling to or from a rate leaves unchanged.
+
+    Args:
+        rate: The sample rate in Hz.
+
+    Returns:
+        The frequency in Hz. It is 20 kHz for both 44.1 and 48 kHz.
+    """
     band = 0.93 * rate / 2
     return min(band, 20_000) if rate <= 48_000 else band

@@ -1,4 +1,4 @@
-"""What recordings exist: layouts, manifests, duplicates, training windows and splits.
+"""Listing and checking recordings: layouts, manifests, duplicates, training windows and splits.
 
 Every layout becomes a list of `Clip`, so no other package knows a naming convention. `asd.audio` reads the samples.
 """

@@ -1,4 +1,4 @@
-"""The record of one recording, and the vocabulary of its fields."""
+"""The record of one recording, and the values that its fields can have."""
 
 import re
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ DOMAINS = ("source", "target")
 
 
 class Unit(NamedTuple):
-    """One section of one machine: what has its own normal sound and threshold."""
+    """One section of one machine. Each has its own references and threshold."""
 
     machine: str
     section: str
@@ -46,14 +46,17 @@ class Clip:
 
     @property
     def unit(self) -> Unit:
+        """The clip's machine and section. The section is `00` if the layout names none."""
         return Unit(self.machine, self.section or DEFAULT_SECTION)
 
     @property
     def trainable(self) -> bool:
+        """Whether the clip is not labelled anomalous, and is in the training split or in none."""
         return self.label != "anomaly" and self.split in (None, "train")
 
     @property
     def testable(self) -> bool:
+        """Whether the clip has a label, and is in the test split or in none."""
         return self.label is not None and self.split in (None, "test")
 
     @property
@@ -63,6 +66,13 @@ class Clip:
 
 
 def section_name(text: str) -> str:
-    """`0`, `00`, `id_00` and `section_00` are one section. Other names stay as they are."""
+    """Normalise a section's name.
+
+    Args:
+        text: A name such as `0`, `00`, `id_00` or `section_00`, which are all one section.
+
+    Returns:
+        The number with at least two digits. Any other name is returned as it is.
+    """
     match = re.fullmatch(r"(?:id_|section_)?(\d+)(?:\.0+)?", text, re.IGNORECASE)
     return f"{int(match[1]):02d}" if match else text

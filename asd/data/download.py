@@ -37,6 +37,16 @@ _NOT_THE_MACHINE = re.compile(r"dev|eval|data|train|test|r\d+|-?\d+|dB")
 
 @dataclass(frozen=True)
 class Archive:
+    """One zip file of a Zenodo record.
+
+    Args:
+        record: The record's number.
+        name: The file's name.
+        size: Its size in bytes.
+        md5: Its checksum in hexadecimal.
+        licence: The identifier of the record's licence.
+    """
+
     record: int
     name: str
     size: int
@@ -45,6 +55,7 @@ class Archive:
 
     @property
     def machine(self) -> str:
+        """The machine type in the file's name."""
         return "_".join(word for word in Path(self.name).stem.split("_") if not _NOT_THE_MACHINE.fullmatch(word))
 
     @property
@@ -57,7 +68,15 @@ class Archive:
 def download(
     dataset: str, out: Path, machines: Sequence[str] = (), parts: Sequence[str] = PARTS, server: str = ZENODO
 ) -> None:
-    """Fetch, check and unpack. The same call goes on where an interrupted one stopped."""
+    """Fetch a data set, verify its checksums and unpack it. The same call resumes an interrupted download.
+
+    Args:
+        dataset: `dcase2020` to `dcase2026`, or `mimii`.
+        out: The folder to unpack into.
+        machines: The machine types to fetch, in any case. By default all are fetched.
+        parts: Any of `development`, `additional` and `evaluation`.
+        server: The address of Zenodo or of a mirror.
+    """
     if dataset not in RECORDS:
         raise unknown("data set", dataset, RECORDS)
     records = [record for part, record in zip(PARTS, RECORDS[dataset], strict=False) if part in parts]
@@ -136,7 +155,7 @@ def _unpack(archive: Archive, path: Path, folder: Path) -> None:
 
 
 def _claim(members: Mapping[Path, zipfile.ZipInfo], record: Path) -> None:
-    """A file may replace its equal, or what an earlier archive brought. `record` lists this archive's files."""
+    """Refuse to overwrite a different file unless an earlier archive wrote it, and list these files in `record`."""
     top = record.parents[1]
     ours = {name for earlier in record.parent.glob("*.names") for name in earlier.read_bytes().splitlines()}
     names = {target: os.fsencode(target.relative_to(top)) for target in members}

@@ -12,7 +12,16 @@ _COPY_LIKENESS = 0.6  # unrelated recordings give 0 with a deviation of about 0.
 
 
 def originals(fingerprints: Sequence[Wave], digests: Sequence[str], seconds: Sequence[float]) -> list[int]:
-    """For each recording, the index of the first longest one that is the same sound, whatever its gain or format."""
+    """Find the recordings that are copies of one another, whatever their gain or format.
+
+    Args:
+        fingerprints: What `fingerprint_of` gave for each recording. They are all zero for features.
+        digests: The hash of each recording's samples.
+        seconds: The length of each recording.
+
+    Returns:
+        For each recording, the index of the first longest one among its copies and itself.
+    """
     order = sorted(range(len(digests)), key=lambda index: -round(seconds[index]))
     if not any(fingerprint.any() for fingerprint in fingerprints):  # features are copies only if they are equal
         first_of: dict[str, int] = {}
@@ -32,7 +41,17 @@ def originals(fingerprints: Sequence[Wave], digests: Sequence[str], seconds: Seq
 
 
 def fingerprint_of(samples: Wave, rate: int) -> Wave:
-    """The signs of one long spectrum. Copies share them; two recordings of one steady machine differ in phase."""
+    """Fingerprint a recording by the signs of the real part of one long spectrum.
+
+    Copies have the same signs. Two recordings of one steady machine do not, since they differ in phase.
+
+    Args:
+        samples: Up to four seconds of one channel.
+        rate: The sample rate in Hz.
+
+    Returns:
+        A vector of 256 values and unit length.
+    """
     length = 4 * rate
     bins = np.linspace(400, min(14_000, length // 2 - 50), _PRINT_BINS).astype(int)  # quarters of a hertz
     signs = np.sign(np.fft.rfft(samples * _taper(len(samples)), length)[bins].real)

@@ -18,7 +18,14 @@ _ID_FOLDER = re.compile(r"(id|section)_\d+")
 
 
 def read_folder(root: Path) -> list[Clip]:
-    """Every recording in or below a folder, or the one recording that `root` is."""
+    """List the recordings in a folder and its subfolders.
+
+    Args:
+        root: A folder, or a single recording.
+
+    Returns:
+        The clips in name order, with what their names, folders and attribute tables say about them.
+    """
     is_folder = root.is_dir()
     top = Path(os.path.abspath(root if is_folder else root.parent))
     while _is_structural(top.name):  # the folders above `pump/id_00/normal` still describe its clips
@@ -46,7 +53,7 @@ def _is_structural(name: str) -> bool:
 
 
 def _place(clip: Clip, machine: str, folders: list[str]) -> Clip:
-    """Add what the folders say. Where they and the name disagree, the reading that bars training wins."""
+    """Add what the folders say. If they and the name disagree, take the value that excludes training."""
     labels, splits, section, domain = {clip.label}, {clip.split}, clip.section, clip.domain
     for name in folders:
         if name in LABELS:
@@ -70,7 +77,7 @@ def _place(clip: Clip, machine: str, folders: list[str]) -> Clip:
 
 
 def _walk(folder: Path, above: set[Path]) -> Iterator[Path]:
-    """Audio files in name order, through symbolic links but not round a loop of them."""
+    """Yield the clips' files in name order. Symbolic links are followed, except round a loop."""
     if folder.resolve() in above:
         return
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
@@ -88,7 +95,7 @@ def _has_2021_folders(machine_folder: Path) -> bool:
 
 
 def _attribute_table(machine_folder: Path) -> dict[str, dict[str, str]]:
-    """Attributes by file name, from DCASE's `attributes_NN.csv` files."""
+    """Read the attributes by file name from DCASE's `attributes_NN.csv` files."""
     table = {}
     for path in sorted(machine_folder.glob("attribute*.csv")):
         for _, row in read_table(path, "file_name"):

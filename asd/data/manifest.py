@@ -21,6 +21,14 @@ _ATTRIBUTE = "attribute:"  # sets an attribute apart from a column of the same n
 
 
 def read_manifest(path: Path) -> list[Clip]:
+    """Read a CSV manifest.
+
+    Args:
+        path: The file. It needs a `path` column, and its relative paths start from its own folder.
+
+    Returns:
+        One clip for each row. Columns that are not fields of a clip become attributes.
+    """
     clips = []
     for line, row in read_table(path, "path"):
         try:
@@ -36,7 +44,12 @@ def read_manifest(path: Path) -> list[Clip]:
 
 
 def write_manifest(path: Path, clips: Sequence[Clip]) -> None:
-    """Write a manifest for asd's own use, which `read_manifest` reads back exactly."""
+    """Write a manifest with absolute file URIs, which `read_manifest` reads back whatever the files' names.
+
+    Args:
+        path: The file to write.
+        clips: The clips.
+    """
     names = sorted({name for clip in clips for name in clip.attributes})
     rows = [
         [clip.path.absolute().as_uri(), *(getattr(clip, column) for column in _COLUMNS[1:])]

@@ -16,7 +16,14 @@ _FUSED_PAIR = re.compile(r"([A-Za-z][a-z]+)(\d+|[A-Z])")
 
 
 def parse_name(path: Path) -> Clip:
-    """What the file's name alone says. A name in no DCASE form gives no section."""
+    """Read the section, split, domain, label and attributes from a file's name.
+
+    Args:
+        path: The file. Its folders are not looked at.
+
+    Returns:
+        The clip. A name in no DCASE form gives at most a label.
+    """
     if match := _BY_ID.fullmatch(path.stem):
         return Clip(path, section=section_name(match["section"]), label=match["label"], year=2020)
     if match := _BY_SECTION.fullmatch(path.stem):
@@ -36,7 +43,14 @@ def parse_name(path: Path) -> Clip:
 
 
 def parse_attributes(text: str) -> dict[str, str]:
-    """`car_A1_spd_28V` and `weight00_BckgA` give pairs; any other text is one attribute, `condition`."""
+    """Parse the attributes at the end of a DCASE file name.
+
+    Args:
+        text: Pairs such as `car_A1_spd_28V` or `weight00_BckgA`.
+
+    Returns:
+        The values by name. Text that forms no pairs is the one attribute `condition`, and `noAttribute` gives none.
+    """
     if text.lower() in ("", "noattribute", "noattributes"):
         return {}
     words = text.split("_")

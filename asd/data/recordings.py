@@ -1,4 +1,4 @@
-"""Reading every sample of a recording once, to check it and to know it again."""
+"""Reading every sample of a recording once, to check it and to compute its hash and fingerprint."""
 
 import hashlib
 import os
@@ -38,7 +38,7 @@ class Recording:
 
 
 def examine(clip: Clip, channel: int = 0) -> Recording:
-    """Check one recording. The result is remembered until the file changes.
+    """Check one recording. The result is cached until the file changes.
 
     Args:
         clip: The recording.
@@ -54,7 +54,7 @@ def examine(clip: Clip, channel: int = 0) -> Recording:
 
 
 def examine_all(clips: Sequence[Clip], channel: int = 0) -> list[Recording | AsdError]:
-    """Check many recordings side by side.
+    """Check many recordings in parallel.
 
     Args:
         clips: The recordings.

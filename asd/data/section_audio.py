@@ -1,4 +1,4 @@
-"""How a section's audio is read, decided from its training recordings so that the detector is not left deaf."""
+"""Choosing a section's channel, band and window from its training recordings."""
 
 import logging
 from collections import Counter
@@ -25,7 +25,7 @@ _CHANNELS_CHECKED = 7  # recordings
 
 
 def check_first_channel(clips: Sequence[Clip]) -> None:
-    """Refuse to take channel 0 unasked if it is far quieter than another, as an unplugged input's hiss is.
+    """Refuse channel 0 as the default if it is far quieter than another channel, as an unplugged input is.
 
     Args:
         clips: Some of a section's clips.
@@ -66,7 +66,7 @@ def without_strays(recordings: Sequence[Recording], wanted_rate: int | None = No
 
 
 def audio_settings(recordings: Sequence[Recording], channel: int, seconds: float | None) -> AudioSettings:
-    """Choose the window, and note what the training audio is like.
+    """Choose the window, and record the training audio's lowest rate, share of silence and use of lossy codecs.
 
     Args:
         recordings: One section's different recordings.

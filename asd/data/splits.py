@@ -53,7 +53,7 @@ def _labels(clip: Clip) -> list[tuple[str, str]]:
 
 
 def _spare(clips: Mapping[int, Clip], wanted: int) -> list[int]:
-    """The groups of the common conditions, or if those are too few, of the least rare ones."""
+    """Find the groups of the common conditions, or if those are too few, of the least rare ones."""
     counts = Counter(label for clip in clips.values() for label in _labels(clip))
     rarest = {g: 0 if c.domain == "target" else min(map(counts.__getitem__, _labels(c))) for g, c in clips.items()}
     enough = sorted(rarest.values())[-min(2 * min(wanted, _FEWEST_HELD_OUT), len(clips))]
@@ -61,7 +61,7 @@ def _spare(clips: Mapping[int, Clip], wanted: int) -> list[int]:
 
 
 def spans_of(windows: Sequence[Window]) -> dict[str, list[tuple[float, float]]]:
-    """Record which sound a network is trained on, in a form that outlives renaming the files.
+    """Record which audio a network is trained on, in a form that does not depend on the files' names.
 
     Args:
         windows: The training windows.
@@ -84,7 +84,7 @@ def held_out_of(windows: Sequence[Window], trained_on: Spans) -> list[Window]:
         trained_on: What `spans_of` gave for the network's training windows.
 
     Returns:
-        The windows that share no sound with those. Their neighbours in time are left out too, if two others remain.
+        The windows that share no audio with those. Their neighbours in time are left out too, if two others remain.
     """
     trained = {
         window.group

@@ -9,6 +9,14 @@ from asd.files import as_written
 
 
 def read_text(path: Path) -> str:
+    """Read a UTF-8 file, with or without a byte-order mark.
+
+    Args:
+        path: The file.
+
+    Returns:
+        Its text.
+    """
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
@@ -16,7 +24,15 @@ def read_text(path: Path) -> str:
 
 
 def read_table(path: Path, key: str) -> list[tuple[int, dict[str, str]]]:
-    """The line number and filled cells of each row below the header, which is the first row to hold `key`."""
+    """Read a CSV file whose separator is a comma, a semicolon, a tab or a vertical bar.
+
+    Args:
+        path: The file.
+        key: A column's name in lower case. The first row that holds it is the header.
+
+    Returns:
+        For each row below the header, its line number and its non-empty cells by the column's name in lower case.
+    """
     text = read_text(path)
     for delimiter in ",;\t|":
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)

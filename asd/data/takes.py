@@ -18,7 +18,7 @@ _CONTINUES = 0.5  # standard deviations; nearly every true continuation is above
 
 
 def takes_of(recordings: Sequence[Recording], channel: int | None) -> list[list[Recording]]:
-    """Group recordings by a manifest's `take` column, or else by whether each one's sound runs on into the next.
+    """Group recordings by a manifest's `take` column, or else by whether each one's waveform continues in the next.
 
     Args:
         recordings: One section's recordings.
@@ -47,7 +47,7 @@ def _natural(*texts: str) -> list[list[str | int]]:
 
 
 def _continuations(recordings: Sequence[Recording], channel: int | None) -> list[bool]:
-    """One boundary is weak evidence, so it counts only if the boundaries taken together leave no doubt."""
+    """One boundary's test is unreliable, so it counts only if the sum over the boundaries is significant."""
     pairs = list(pairwise(recordings))
     if channel is not None and pairs:
         sample = pairs if len(pairs) <= _SAMPLED else [pairs[n * len(pairs) // _SAMPLED] for n in range(_SAMPLED)]
@@ -58,7 +58,7 @@ def _continuations(recordings: Sequence[Recording], channel: int | None) -> list
 
 
 def _continuity(before: Recording, after: Recording, channel: int) -> float:
-    """How well the end of one recording predicts the start of the next, in standard deviations of a chance match.
+    """Measure how well the end of one recording predicts the start of the next, in deviations of a chance match.
 
     Whitening the end spills into the time after it. A true continuation cancels that spill, and other sound does not.
     """

@@ -136,7 +136,7 @@ def cut_like(recordings: Sequence[Recording], audio: InputSettings, first: int) 
 
 
 def _without_copies(recordings: Sequence[Recording]) -> dict[Recording, list[str]]:
-    """Each different sound, with the hashes of all its files."""
+    """Keep one of each set of copies, with the hashes of all of them."""
     ordered, distinct = sorted(recordings, key=lambda recording: recording.digest), defaultdict(list)
     found = originals([r.fingerprint for r in ordered], [r.digest for r in ordered], [r.seconds for r in ordered])
     for recording, original in zip(ordered, found, strict=True):
@@ -188,7 +188,7 @@ def _cut(
 
 
 def _tile(recording: Recording, audio: InputSettings, digests: list[str]) -> Iterator[Window]:
-    """Windows that cover the recording with as little overlap as can be, without those of digital silence."""
+    """Cover the recording with windows that overlap as little as possible, and skip those of digital silence."""
     whole = recording.seconds <= 1.5 * audio.window
     seconds = recording.seconds if whole else audio.window
     count, silent = 1 if whole else math.ceil(recording.seconds / seconds - 0.01), set(recording.silent_seconds)

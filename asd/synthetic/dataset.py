@@ -34,7 +34,18 @@ def generate(
     machines: Sequence[str] = tuple(MACHINES),
     strengths: Sequence[str] = STRENGTHS,
 ) -> Path:
-    """Write `root/<machine>/{train,test}/*.wav`. A faulty clip's name gives its `fault` and `strength`."""
+    """Write a synthetic data set as `ROOT/MACHINE/SPLIT/*.wav`, where the split is `train` or `test`.
+
+    Args:
+        root: The data set's folder.
+        size: How many clips to make, and their length and rate.
+        seed: Decides the machines and every clip.
+        machines: Any of `tonal`, `impulsive` and `broadband`.
+        strengths: Any of `plain` and `faint`. A faulty clip's name gives its `fault` and `strength`.
+
+    Returns:
+        `root`.
+    """
     for kind, section in product(machines, range(size.sections)):
         machine = Machine(kind, section, seed)
         rng = np.random.default_rng([seed, list(MACHINES).index(kind), section, 1])
@@ -52,7 +63,7 @@ def generate(
 def _plan(
     machine: Machine, size: Size, strengths: Sequence[str], rng: np.random.Generator
 ) -> Iterator[tuple[str, str, Condition, Fault | None]]:
-    """The target domain is a speed and a background of its own, heard in at most ten training clips."""
+    """The target domain is a speed and a background of its own, present in at most ten training clips."""
 
     def condition(domain: str) -> Condition:
         if domain == "target":

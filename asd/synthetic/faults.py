@@ -27,21 +27,46 @@ CYCLE_FAULTS = ("missing", "late")
 
 @dataclass(frozen=True)
 class Fault:
+    """A synthetic fault.
+
+    Args:
+        kind: One of the keys of `FAULTS`.
+        strength: `plain` or `faint`.
+    """
+
     kind: str
     strength: str = "plain"
 
     @property
     def size(self) -> float:
+        """The fault's size, in the unit that its kind has in `FAULTS`."""
         return FAULTS[self.kind][STRENGTHS.index(self.strength)]
 
 
 def size_of(fault: Fault | None, kind: str) -> float:
-    """The fault's size if it is of this kind, else 0."""
+    """Look up how large a fault of one kind is.
+
+    Args:
+        fault: A clip's fault, or None for a normal clip.
+        kind: One of the keys of `FAULTS`.
+
+    Returns:
+        The fault's size if it is of this kind, and otherwise 0.
+    """
     return fault.size if fault and fault.kind == kind else 0.0
 
 
 def overlay(sound: Signal, fault: Fault, synth: Synth) -> Signal:
-    """Apply a fault that does not depend on how the machine is built. The machine's RMS is about 1."""
+    """Apply a fault that does not depend on the kind of machine.
+
+    Args:
+        sound: The machine's samples, with an RMS of about 1.
+        fault: The fault. `shift`, `missing`, `late` and `level` change nothing here; `Machine.record` applies them.
+        synth: Generates signals of the same length and rate.
+
+    Returns:
+        The samples with the fault.
+    """
     rng, seconds = synth.rng, synth.samples / synth.rate
     top = 0.4 * synth.rate
     centre = rng.uniform(0.3, 0.9) * top

@@ -1,4 +1,4 @@
-"""How a synthetic machine sounds in a noisy hall."""
+"""Synthesising a machine's sound with background noise."""
 
 from dataclasses import dataclass
 
@@ -24,11 +24,17 @@ class Condition:
     speed: str = "mid"
     background: str = "hall"
     snr: float = 6.0
-    """The machine's level above the background, in dB. Each clip strays from it by up to 2 dB."""
+    """The machine's level above the background, in dB. Each clip differs from it by up to 2 dB."""
 
 
 class Machine:
-    """One section of a machine. Sections share a design and differ in speed, tones and resonances."""
+    """One section of a machine. Sections share a design and differ in speed, tones and resonances.
+
+    Args:
+        kind: `tonal`, `impulsive` or `broadband`.
+        section: The section's number, from 0.
+        seed: Decides the design and each section's differences from it.
+    """
 
     def __init__(self, kind: str, section: int = 0, seed: int = 0) -> None:
         design = np.random.default_rng([seed, list(MACHINES).index(kind)])
@@ -52,6 +58,18 @@ class Machine:
         condition: Condition | None = None,
         fault: Fault | None = None,
     ) -> Signal:
+        """Synthesise one clip.
+
+        Args:
+            rng: The source of all that varies from clip to clip.
+            seconds: The clip's length.
+            rate: The sample rate in Hz.
+            condition: The speed and the background. By default it is `Condition()`.
+            fault: The fault, or None for a normal clip.
+
+        Returns:
+            The samples, in which the machine has an RMS of about 0.02.
+        """
         condition = condition or Condition()
         synth = Synth(rng, rate, round(seconds * rate))
         speed = SPEEDS[condition.speed] * (1 + rng.normal(0, 0.003))
@@ -93,7 +111,7 @@ class Machine:
 
 
 def _background(synth: Synth, name: str) -> Signal:
-    """Coloured noise that swells and fades, with mains hum and now and then a distant thud."""
+    """Make coloured noise of slowly varying level, with mains hum and occasional low-frequency transients."""
     rng, seconds = synth.rng, synth.samples / synth.rate
     slope, hump = BACKGROUNDS[name]
     slope, hump = slope + rng.normal(0, 0.04), hump * rng.uniform(0.9, 1.1)
