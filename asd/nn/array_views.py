@@ -20,7 +20,7 @@ class ArrayViews(Extractor):
         super().__init__()
 
     def forward(self, waveform: Tensor) -> Outputs:
-        """View a batch of arrays.
+        """Extract the embeddings of a batch of arrays.
 
         Args:
             waveform: Features of shape (batch, bins, frames).

@@ -66,16 +66,29 @@ class Encoder(Extractor):
         return digest.hexdigest()
 
     def stored_arguments(self) -> dict[str, Any]:
+        """Store the model's architecture in place of its name. See `Part.stored_arguments`."""
         return {"config": _architecture(self.model.config.to_dict()), **self._statistics}
 
     def train(self, mode: bool = True) -> Self:
+        """Stay in evaluation mode, whatever `mode` is. See `Module.train`."""
         return super().train(False)
 
     def forward(self, waveform: Tensor) -> Outputs:
+        """Give the result of `grid` as the `embedding`. See `Extractor.forward`."""
         return {"embedding": self.grid(waveform)}
 
     def grid(self, waveform: Tensor) -> Tensor:
-        """(batch, bands, size). A clip is cut and padded to the model's length; padding is left out of the mean."""
+        """Average each frequency band's tokens over time.
+
+        A clip is cut into pieces of the model's length, and the last piece is padded. Tokens that start in the padding
+        are left out of the mean.
+
+        Args:
+            waveform: Of shape (batch, samples), at 16 kHz.
+
+        Returns:
+            The mean tokens, of shape (batch, bands, size).
+        """
         with torch.autocast(waveform.device.type, enabled=False):
             features = self.filterbank(waveform.float())
         batch, frames, bins = features.shape
@@ -89,7 +102,14 @@ class Encoder(Extractor):
         return (tokens * covered).sum((1, 3)) / covered.sum()
 
     def tokens(self, features: Tensor) -> Tensor:
-        """(batch, frames, bins) of the model's own length to (batch, bands, steps, size)."""
+        """Run the transformer.
+
+        Args:
+            features: Filterbank features of shape (batch, frames, bins), with as many frames as the model takes.
+
+        Returns:
+            The last layer's tokens without AST's two class tokens, of shape (batch, bands, steps, size).
+        """
         hidden = self.model(features if self.extra_tokens else features.mT).last_hidden_state
         return hidden[:, self.extra_tokens :].unflatten(1, (self.bands, -1))
 
@@ -99,7 +119,7 @@ def _forget_digest(encoder: Encoder, _keys: object) -> None:
 
 
 def _architecture(settings: dict[str, Any]) -> dict[str, Any]:
-    """The settings that shape the model. Others can name code or files, so they are neither kept nor accepted."""
+    """Keep the settings that shape the model. Others can name code or files, so they are not stored or accepted."""
     return {
         key: value
         for key, value in settings.items()

@@ -15,8 +15,19 @@ class Extractor(Part):
 
     sample_rate: int
     omitted: ClassVar[tuple[tuple[float, float], ...]] = ()
-    """Stretches of a window, as shares of its length. If there are any, each output has a second dimension of subsets:
-    first the whole window, and then the window without each stretch."""
+    """The start and end of some stretches of a window, as shares of its length.
+
+    If there are any, each output has a second dimension of subsets. The first subset is the whole window, and each
+    other one is the window without one stretch.
+    """
 
     def forward(self, waveform: Tensor) -> Outputs:
+        """Extract the outputs of a batch.
+
+        Args:
+            waveform: Of shape (batch, samples), at `sample_rate`. Precomputed features are (batch, bins, frames).
+
+        Returns:
+            The outputs by name. The first dimension of each is the batch.
+        """
         raise NotImplementedError

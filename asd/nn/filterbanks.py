@@ -8,7 +8,13 @@ from asd.nn.spectra import at_least, power_frames
 
 
 class KaldiFilterbank(nn.Module):
-    """Kaldi's log filterbank as AST takes it: 25 ms every 10 ms, scaled to a deviation of one half."""
+    """Kaldi's log filterbank as AST takes it: 25 ms every 10 ms, scaled to a deviation of one half.
+
+    Args:
+        bins: The number of mel bins.
+        mean: The mean of the log filterbank over the model's training data.
+        deviation: Its standard deviation over the same data.
+    """
 
     window: Tensor
     bank: Tensor
@@ -24,6 +30,14 @@ class KaldiFilterbank(nn.Module):
         self.register_buffer("bank", functional.pad(bank, (0, 1)).T, persistent=False)
 
     def forward(self, waveform: Tensor) -> Tensor:
+        """Compute the normalised log filterbank.
+
+        Args:
+            waveform: Of shape (batch, samples), at 16 kHz.
+
+        Returns:
+            Features of shape (batch, frames, bins).
+        """
         frames = at_least(waveform, 400).unfold(1, 400, 160)
         frames = frames - frames.mean(2, keepdim=True)
         frames = frames - 0.97 * torch.cat([frames[..., :1], frames[..., :-1]], 2)
@@ -32,7 +46,11 @@ class KaldiFilterbank(nn.Module):
 
 
 class WhisperFilterbank(nn.Module):
-    """Whisper's log-mel: 25 ms every 10 ms, limited to 80 dB below each clip's peak."""
+    """Whisper's log-mel: 25 ms every 10 ms, limited to 80 dB below each clip's peak.
+
+    Args:
+        bins: The number of mel bins.
+    """
 
     padding = -1.0
     window: Tensor
@@ -46,6 +64,14 @@ class WhisperFilterbank(nn.Module):
         self.register_buffer("bank", melscale_fbanks(201, 0, 8000, bins, 16000, "slaney", "slaney"), persistent=False)
 
     def forward(self, waveform: Tensor) -> Tensor:
+        """Compute the scaled log-mel spectrogram.
+
+        Args:
+            waveform: Of shape (batch, samples), at 16 kHz.
+
+        Returns:
+            Features of shape (batch, frames, bins).
+        """
         padded = functional.pad(at_least(waveform, 400)[:, None], (200, 200), "reflect")[:, 0]
         levels = (power_frames(padded, self.window, 160)[:, :-1] @ self.bank).clamp(min=1e-10).log10()
         return (torch.maximum(levels, levels.amax((1, 2), keepdim=True) - 8) + 4) / 4

@@ -15,7 +15,7 @@ FEW_FRAMES = 16
 
 
 class FrontEnd(Part):
-    """Waveforms (batch by samples) to features."""
+    """Turns waveforms of shape (batch, samples) into features of shape (batch, channels, bins, frames)."""
 
     sample_rate: int
     bins: int
@@ -23,13 +23,25 @@ class FrontEnd(Part):
 
 
 class Waveform(FrontEnd):
-    """The samples themselves as one bin, for backbones that make their own spectra."""
+    """The samples themselves as one bin, for backbones that make their own spectra.
+
+    Args:
+        sample_rate: Audio is resampled to this rate.
+    """
 
     def __init__(self, sample_rate: int = 16000) -> None:
         super().__init__()
         self.sample_rate, self.bins = sample_rate, 1
 
     def forward(self, waveform: Tensor) -> Tensor:
+        """Add the dimensions of one channel and one bin.
+
+        Args:
+            waveform: Of shape (batch, samples).
+
+        Returns:
+            The samples, of shape (batch, 1, 1, samples).
+        """
         return waveform[:, None, None]
 
 
@@ -52,7 +64,14 @@ class Precomputed(FrontEnd):
         )
 
     def forward(self, waveform: Tensor) -> Tensor:
-        """Standardise a batch of shape (batch, bins, frames). See `FrontEnd.forward`."""
+        """Standardise a batch of arrays.
+
+        Args:
+            waveform: Features of shape (batch, bins, frames).
+
+        Returns:
+            Features of shape (batch, 1, bins, frames).
+        """
         values = waveform.flatten(1) if self.frames <= FEW_FRAMES else waveform
         return self.statistics(values).reshape(-1, 1, self.bins, self.frames)
 
@@ -85,6 +104,14 @@ class LogSTFT(FrontEnd):
         self.statistics = _bin_statistics(self.bins) if standardise else None
 
     def forward(self, waveform: Tensor) -> Tensor:
+        """Compute the spectrograms of a batch.
+
+        Args:
+            waveform: Of shape (batch, samples).
+
+        Returns:
+            Features of shape (batch, 1, bins, frames), in dB unless they are normalised or standardised.
+        """
         with torch.autocast(waveform.device.type, enabled=False):
             return self.standardised(self.from_power(self.power(waveform)))
 
@@ -100,13 +127,36 @@ class LogSTFT(FrontEnd):
         return self.statistics(features[:, 0])[:, None] if self.statistics else features
 
     def power(self, waveform: Tensor) -> Tensor:
-        """Centred frames by linear bins."""
+        """Compute the power spectrogram, with centred frames and linear frequency bins.
+
+        Args:
+            waveform: Of shape (batch, samples).
+
+        Returns:
+            Power of shape (batch, frames, n_fft // 2 + 1).
+        """
         return power_frames(self.padded(waveform), self.window, self.hop_length)
 
     def padded(self, waveform: Tensor) -> Tensor:
+        """Pad by reflection, so that frames are centred. A clip shorter than `n_fft` first gets zeros.
+
+        Args:
+            waveform: Of shape (batch, samples).
+
+        Returns:
+            The waveforms in float32, with `n_fft // 2` more samples at each end.
+        """
         return functional.pad(at_least(waveform.float(), self.n_fft)[:, None], [self.n_fft // 2] * 2, "reflect")[:, 0]
 
     def from_power(self, power: Tensor) -> Tensor:
+        """Convert power to dB, and apply `normalise`.
+
+        Args:
+            power: What `power` gave.
+
+        Returns:
+            Features of shape (batch, 1, bins, frames).
+        """
         rounding = 1e-8 * power.mean(-1, keepdim=True)  # beside a pure tone, float32 holds nothing below this
         features = decibels(power + rounding).mT[:, None]
         if self.normalise:
@@ -148,6 +198,7 @@ class LogMel(LogSTFT):
         self.statistics = _bin_statistics(n_mels) if standardise else None
 
     def from_power(self, power: Tensor) -> Tensor:
+        """Apply the mel filters first. See `LogSTFT.from_power`."""
         return super().from_power(power @ self.bank)
 
 
@@ -169,9 +220,17 @@ class STgram(FrontEnd):
         self.branch = nn.Sequential(*layers)
 
     def forward(self, waveform: Tensor) -> Tensor:
+        """Compute both channels.
+
+        Args:
+            waveform: Of shape (batch, samples).
+
+        Returns:
+            Features of shape (batch, 2, bins, frames).
+        """
         learned = self.branch(at_least(waveform, self.spectrogram.n_fft)[:, None])
         return torch.cat([self.spectrogram(waveform), learned[:, None].float()], 1)
 
 
 def _bin_statistics(bins: int) -> nn.BatchNorm1d:
-    return nn.BatchNorm1d(bins, eps=0.01, momentum=None, affine=False)  # 0.1 dB keeps a constant bin quiet
+    return nn.BatchNorm1d(bins, eps=0.01, momentum=None, affine=False)  # the deviation is at least 0.1 dB

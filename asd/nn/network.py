@@ -141,7 +141,7 @@ class Network(Extractor):
         return {name: value.float() for name, value in outputs.items()}
 
     def _summarise(self, residuals: Tensor) -> Outputs:
-        """From per-frame residuals (batch, frames, bins) to outputs whose size does not depend on the length."""
+        """Reduce per-frame residuals (batch, frames, bins) to outputs whose size does not depend on the length."""
         outputs = {"error": residuals.square().mean((1, 2)), "residual": residuals.mean(1)}
         if not self.training:
             outputs["residual_moment"] = residuals.mT @ residuals / residuals.shape[1]
@@ -149,6 +149,6 @@ class Network(Extractor):
 
 
 def _log_odds(logits: Tensor) -> Tensor:
-    """log((1 - p) / p) of every class, along the last dimension."""
+    """Compute log((1 - p) / p) of every class, along the last dimension."""
     itself = torch.eye(logits.shape[-1], device=logits.device)
     return (logits[..., None, :] - 1e30 * itself).logsumexp(-1) - logits

@@ -1,6 +1,6 @@
 """A frozen encoder's clip vectors, computed once for all epochs, and for all members that have the same encoder.
 
-They are found by the content of the weights and of the waveform, so nothing that has changed gets an old vector.
+The cache's key is a hash of the weights and of the waveform, so a change in either gives a new vector.
 """
 
 import hashlib
@@ -17,7 +17,7 @@ _vectors: dict[Hashable, bytes] = {}
 
 @torch.no_grad()
 def clip_vectors(encoder: Encoder, waveforms: Tensor) -> Tensor:
-    """Give each clip's mean token. On a GPU nothing is kept, since every sample would be fetched to be hashed.
+    """Give each clip's mean token. On a GPU nothing is cached, since hashing would copy every sample to the CPU.
 
     Args:
         encoder: A frozen encoder.

@@ -13,7 +13,7 @@ from asd.nn.spectra import Analyser, at_least, decibels, median_over_time, power
 from asd.nn.views import gaps
 
 _MEL_KNEE, _WIDE_KNEE, _LOG_KNEE = 700.0, 3000.0, 1.0  # Hz; filters are evenly spaced below and logarithmically above
-_FLOOR = 1e-7  # 70 dB below the window's mean density, so that rounding noise is never evidence
+_FLOOR = 1e-7  # 70 dB below the window's mean density, so that rounding noise does not affect a score
 _EDGE_SECONDS, _EDGE_SHARE = 0.15, 0.05  # at each end, where codecs and recorders leave silence and clicks
 _STRIKE_SHARE, _FEWEST_STRIKES, _MOST_STRIKES = 0.004, 3, 24  # of the 4 ms frames
 _MODULATION_FRAMES, _MODULATION_HOP = 256, 64
@@ -25,7 +25,7 @@ class RobustViews(Extractor):
     """Statistics over time that need no training. Each output has the shape (batch, 7, size).
 
     The first of the seven is of the whole window. Each of the others leaves out another 45% of it, so any disturbance
-    of up to a third of the window is missing from at least one. Every view but `level` is blind to gain.
+    of up to a third of the window is missing from at least one. Every view but `level` is invariant to gain.
 
     Args:
         sample_rate: The rate of the waveforms. Frame lengths are fixed in seconds, and the bands span the audio.
@@ -49,7 +49,7 @@ class RobustViews(Extractor):
         self.register_buffer("modulation_bank", bank, persistent=False)
 
     def forward(self, waveform: Tensor) -> Outputs:
-        """View a batch of windows.
+        """Extract the views of a batch of windows.
 
         Args:
             waveform: Of shape (batch, samples).
@@ -62,7 +62,7 @@ class RobustViews(Extractor):
         waveform, seconds = waveform * power.rsqrt(), waveform.new_ones(()) * waveform.shape[1] / self.sample_rate
 
         def mean(series: Tensor, hop: float, length: float) -> Tensor:
-            """From (batch, frames, size) to (batch, 7, size). `hop` and `length` are the frames' seconds."""
+            """Average (batch, frames, size) to (batch, 7, size). `hop` and `length` are the frames' seconds."""
             weights = self._kept(series.shape[1], hop, length, seconds) + 1e-9  # a short window may keep no frame
             return (weights / weights.sum(1, keepdim=True)) @ series
 
@@ -97,7 +97,10 @@ class RobustViews(Extractor):
         }
 
     def _kept(self, frames: int, hop: float, length: float, seconds: Tensor) -> Tensor:
-        """(7, frames): 1 for a frame outside the edges and the omitted stretch, 0 inside, and a short ramp between."""
+        """Weight the frames of each subset, in the shape (7, frames).
+
+        The weight is 0 at the edges and in the omitted stretch, and 1 elsewhere, with a short ramp between.
+        """
         starts = torch.arange(frames, device=seconds.device) * hop
         first, last = starts + 0.15 * length, starts + 0.85 * length  # the window's tapered ends hardly count
         edge = (_EDGE_SHARE * seconds).clamp(max=_EDGE_SECONDS)
@@ -108,7 +111,7 @@ class RobustViews(Extractor):
         return (margin / 0.004).clamp(0, 1)
 
     def _strikes(self, levels: Tensor, salience: Tensor, kept: Tensor) -> Tensor:
-        """The mean spectrum of the 0.4% of kept frames that stand out most from each band's usual level."""
+        """Average the spectra of the 0.4% of kept frames that stand out most from each band's usual level."""
         ranked = functional.pad(salience[:, None] - 1e3 * (1 - kept), (0, _MOST_STRIKES), value=-1e9)
         frames = ranked.topk(_MOST_STRIKES).indices.flatten(1)[:, None].expand(-1, levels.shape[1], -1)
         chosen = functional.pad(levels, (0, _MOST_STRIKES)).gather(2, frames).unflatten(2, (len(kept), -1))

@@ -11,11 +11,28 @@ from asd.audio import usable_band
 
 
 def power_frames(signal: Tensor, window: Tensor, hop: int) -> Tensor:
-    """Power spectra of the last dimension: (..., frames, bins), with no padding."""
+    """Compute short-time power spectra, without padding.
+
+    Args:
+        signal: Of shape (..., samples), at least as long as the window.
+        window: The analysis window, whose length is that of the FFT.
+        hop: Samples from one frame to the next.
+
+    Returns:
+        Power of shape (..., frames, bins).
+    """
     return power_of(signal.unfold(-1, len(window), hop) * window)
 
 
 def power_of(frames: Tensor) -> Tensor:
+    """Compute the squared magnitude of each frame's real FFT.
+
+    Args:
+        frames: Windowed frames of shape (..., n_fft).
+
+    Returns:
+        Power of shape (..., n_fft // 2 + 1).
+    """
     exporting = torch.compiler.is_exporting()  # ONNX Runtime's float32 transform is too coarse beside a pure tone
     spectrum = torch.view_as_real(torch.fft.rfft(frames.double() if exporting else frames)).to(frames.dtype)
     real, imaginary = spectrum[..., 0], spectrum[..., 1]
@@ -23,19 +40,47 @@ def power_of(frames: Tensor) -> Tensor:
 
 
 def decibels(power: Tensor, floor: float = 1e-10) -> Tensor:
+    """Convert power to dB.
+
+    Args:
+        power: Of any shape.
+        floor: It is added before the logarithm.
+
+    Returns:
+        Levels of the same shape.
+    """
     return 10 * torch.log10(power + floor)
 
 
 def at_least(signal: Tensor, length: int) -> Tensor:
-    """Pad the last dimension with zeros up to `length`, in a way that survives export."""
+    """Pad the end of the last dimension with zeros, in a way that exports for any length.
+
+    Args:
+        signal: Of any shape.
+        length: The least size of the last dimension.
+
+    Returns:
+        The padded signal. A longer one is not cut.
+    """
     missing = cast(int, torch.sym_max(length - signal.shape[-1], 0))
     return functional.pad(signal, (0, missing))
 
 
 def warped_bank(n_fft: int, rate: float, count: int, low: float, high: float, knee: float) -> Tensor:
-    """Triangular filters (bins by `count`), evenly spaced below `knee` Hz and logarithmically above.
+    """Make triangular filters that are evenly spaced at low frequencies and logarithmically at high ones.
 
     Each filter averages the bins under it and is at least one bin wide, so none is empty.
+
+    Args:
+        n_fft: The length of the FFT.
+        rate: The sample rate in Hz.
+        count: The number of filters.
+        low: The lower edge of the first filter, in Hz.
+        high: The upper edge of the last filter, in Hz.
+        knee: The frequency in Hz around which the spacing changes. 700 gives the mel scale.
+
+    Returns:
+        Weights of shape (n_fft // 2 + 1, count).
     """
     edges = knee * torch.linspace(math.log1p(low / knee), math.log1p(high / knee), count + 2).expm1()
     widths = ((edges[2:] - edges[:-2]) / 2).clamp(min=rate / n_fft)
@@ -63,7 +108,7 @@ class Analyser(nn.Module):
     Args:
         rate: The sample rate.
         seconds: The frames' length, which is rounded to a power of two in samples.
-        overlap: How many frames cover each moment.
+        overlap: How many frames cover each sample.
         *scales: The count and the knee of each filter bank; see `warped_bank`. They lie side by side in `bank`.
     """
 

@@ -11,8 +11,8 @@ from asd.nn.extractor import Extractor, Outputs
 from asd.nn.spectra import Analyser, at_least, decibels, median_over_time, power_frames, warped_bank
 
 BANDS = 8
-_MEL_KNEE, _WIDE_KNEE = 700.0, 3000.0  # the wide scale spends more filters on high frequencies, where halls are quiet
-_FLOOR = 1e-7  # 70 dB below the clip's mean density, so that rounding noise is never evidence
+_MEL_KNEE, _WIDE_KNEE = 700.0, 3000.0  # the wide scale has more filters at high frequencies, where halls are quiet
+_FLOOR = 1e-7  # 70 dB below the clip's mean density, so that rounding noise does not affect a score
 _STRIKE_FRAMES = 10
 _RANKS = (1, 4, 16, 64, 256, 1024)
 _GAP_STEPS = 22
@@ -20,7 +20,7 @@ _MODULATION_FRAMES = 512
 
 
 class Views(Extractor):
-    """Views that need no training. Every view but `level` is blind to gain, and is laid out band after band.
+    """Views that need no training. Every view but `level` is invariant to gain, and is laid out band after band.
 
     Args:
         sample_rate: The rate of the waveforms. Frame lengths are fixed in seconds, and the bands span the audio.
@@ -40,6 +40,7 @@ class Views(Extractor):
         self.register_buffer("modulation_bank", warped_bank(_MODULATION_FRAMES, 250, 48, 1, 110, 6), persistent=False)
 
     def forward(self, waveform: Tensor) -> Outputs:
+        """Extract eleven views in dB, each of shape (batch, size). See `Extractor.forward`."""
         waveform = waveform - waveform.mean(1, keepdim=True)
         power = waveform.square().mean(1, keepdim=True) + 1e-20
         waveform = waveform * power.rsqrt()
@@ -65,32 +66,33 @@ class Views(Extractor):
         }
 
     def _modulation(self, envelopes: Tensor) -> Tensor:
-        """The spectrum of each band's envelope, 1 to 110 Hz: sidebands and periodic impacts."""
+        """Compute the spectrum of each band's envelope from 1 to 110 Hz, which shows sidebands and periodic impacts."""
         swing = at_least(envelopes - envelopes.mean(2, keepdim=True), _MODULATION_FRAMES)
         spectra = power_frames(swing, self.modulation_window, _MODULATION_FRAMES // 4).mean(2)
         return decibels(spectra @ self.modulation_bank, 1.0).flatten(1)
 
 
 def _strikes(levels: Tensor, excess: Tensor) -> tuple[Tensor, Tensor]:
-    """The spectrum of the frames that stand out most, and how far it lies above the usual one."""
+    """Give the spectrum of the frames that stand out most, and how far it lies above the usual one."""
     frames = excess.mean(1).topk(_STRIKE_FRAMES).indices[:, None].expand(-1, levels.shape[1], -1)
     return levels.gather(2, frames).mean(2), excess.gather(2, frames).mean(2)
 
 
 def _ranks(envelopes: Tensor) -> Tensor:
-    """Each band's mean over its 1, 4, ... 1024 loudest frames: how much of the time it is loud."""
+    """Average each band over its 1, 4, ... 1024 loudest frames, which shows how much of the time it is loud."""
     ordered = at_least(envelopes, _RANKS[-1]).topk(_RANKS[-1]).values
     return torch.stack([ordered[..., :count].mean(2) for count in _RANKS], 2).flatten(1)
 
 
 def gaps(envelopes: Tensor) -> Tensor:
-    """Show a missing or late cycle.
+    """Measure the pauses between strikes, which show a missing or late cycle.
 
     Args:
         envelopes: Eight bands' levels every 4 ms, of shape (batch, 8, frames).
 
     Returns:
-        For four wider bands, the loudest moment of the quietest stretch, for stretches of 64 ms to 2.4 s.
+        The peak level of the quietest stretch, of shape (batch, 88). There are four wider bands, each with 22 lengths
+            of stretch from 64 ms to 2.4 s.
     """
     wide = envelopes.unflatten(1, (BANDS // 2, 2)).mean(2)
     widths = [round(4 * 2 ** (step / 4)) for step in range(_GAP_STEPS)]
@@ -99,7 +101,7 @@ def gaps(envelopes: Tensor) -> Tensor:
 
 
 def _oddity(envelopes: Tensor) -> Tensor:
-    """How unlike every other moment of the clip its oddest onsets are: a click among a machine's own strikes."""
+    """Measure how far the most unusual onsets are from the rest of the clip, which shows a click among strikes."""
     padded = at_least(envelopes, 256)
     moments = torch.cat([padded[..., lag : lag - 11] for lag in (0, 4, 6, 8, 10)], 1).mT  # before, onset and decay
     rise = (padded[..., 4:-7] - padded[..., :-11]).clamp(min=0).square().mean(1, keepdim=True)

@@ -1,4 +1,4 @@
-"""Embeddings, logits or residuals to anomaly scores."""
+"""Scorers, which turn embeddings, logits or residuals into anomaly scores."""
 
 from asd.scorers.base import References, Scorer
 from asd.scorers.level import Level

@@ -16,7 +16,7 @@ class References:
     outputs: dict[str, Tensor]
     """The outputs that the scorer `reads`, one row per window. Empty unless it `needs_clips`."""
     groups: Tensor
-    """Rows whose groups differ by at most 1 come from the same stretch of sound."""
+    """Rows whose groups differ by at most 1 come from the same take or block of time."""
     domains: Tensor
     """1 for the target domain, else 0."""
     own_classes: list[int]
@@ -33,7 +33,7 @@ class References:
 
 
 class Scorer(Part):
-    """Fitted on normal clips; gives each clip a score that is higher the more anomalous it sounds.
+    """Is fitted on normal clips, and gives each clip a score that is higher the more anomalous the clip is.
 
     Keep what `fit` learns in buffers, which may change shape, so that it is saved with the detector.
     """
@@ -55,14 +55,29 @@ class Scorer(Part):
         self.register_load_state_dict_pre_hook(resize_buffers)
 
     def fit(self, normal: References) -> None:
-        """Learn from normal clips. It may be called again, and must then forget the earlier ones."""
+        """Fit the scorer to normal clips. A later call must replace all that an earlier one stored.
+
+        Args:
+            normal: The references of one machine and section.
+        """
 
     def forward(self, outputs: dict[str, Tensor]) -> Tensor:
-        """One score per clip, or a row of one per frequency band."""
+        """Score a batch.
+
+        Args:
+            outputs: The network's outputs, including those that the scorer `reads`.
+
+        Returns:
+            Scores of shape (batch,), or (batch, bands) for one in each frequency band.
+        """
         raise NotImplementedError
 
     def learned(self, *names: str) -> None:
-        """Declare the buffers that `fit` fills."""
+        """Declare the buffers that `fit` fills.
+
+        Args:
+            *names: Their names. Each starts as an empty tensor.
+        """
         for name in names:
             self.register_buffer(name, torch.empty(0))
 

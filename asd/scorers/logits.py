@@ -19,22 +19,25 @@ class LogOdds(Scorer):
         self.learned("own")
 
     def fit(self, normal: References) -> None:
+        """Store the indices of the section's classes. See `Scorer.fit`."""
         if not normal.own_classes:
             raise AsdError(f"{type(self).__name__} needs a class for the section, and this network has none for it")
         self.own = torch.tensor(normal.own_classes)
 
     def forward(self, outputs: dict[str, Tensor]) -> Tensor:
+        """Compute the log-odds of all other classes against the section's. See `Scorer.forward`."""
         logits = outputs["logits"]
         is_own = (torch.arange(logits.shape[1], device=logits.device)[:, None] == self.own).any(1)
         return logits.masked_fill(is_own, -1e30).logsumexp(1) - logits.masked_fill(~is_own, -1e30).logsumexp(1)
 
 
 class Posterior(LogOdds):
-    """1 - p of the clip's own section: what a binary classifier's scores are averaged as."""
+    """1 - p of the clip's own section. A binary classifier's scores are averaged in this form."""
 
     is_probability = True
 
     def forward(self, outputs: dict[str, Tensor]) -> Tensor:
+        """Compute the probability of all other classes. See `Scorer.forward`."""
         return 1 / (1 + (-super().forward(outputs)).exp())
 
 
@@ -59,5 +62,6 @@ class MSP(Scorer):
     needs_clips = False
 
     def forward(self, outputs: dict[str, Tensor]) -> Tensor:
+        """Add up the probabilities of all classes but the likeliest. See `Scorer.forward`."""
         ordered = outputs["logits"].softmax(1).sort(1).values
         return ordered[:, :-1].sum(1)  # the sum of the others keeps its precision where the largest rounds to 1

@@ -27,7 +27,7 @@ class Neighbours(Scorer):
             condition counts like a common one. 0 is off, and 1 can ruin the common condition.
         whitening: Discount the directions in which normal clips vary. 0 is off, and 1 adds their covariance to the
             identity at equal weight.
-        floor: Added to every distance, so that perfectly steady training clips do not make trifles look large.
+        floor: Added to every distance, so that perfectly steady training clips do not make tiny differences score high.
         tolerance: Discount the directions in which the recipe's harmless changes move a clip, as `whitening` does.
         log: Give the distance's logarithm. Its spread is alike in all bands, and its tail is short.
     """
@@ -61,6 +61,7 @@ class Neighbours(Scorer):
         self.learned("centre", "transform", "references", "lengths", "scales")
 
     def fit(self, normal: References) -> None:
+        """Store the references, with their whitening and density scales. See `Scorer.fit`."""
         vectors = self._banded(normal.outputs)
         self.centre = vectors.mean(1, keepdim=True)  # distances by matrix product are only exact near the origin
         if self.whitening or self.tolerance:
@@ -74,6 +75,7 @@ class Neighbours(Scorer):
             self.scales = (spacing / spacing.mean(1, keepdim=True)) ** -self.density
 
     def forward(self, outputs: dict[str, Tensor]) -> Tensor:
+        """Compute the distances, of shape (batch, bands). See `Scorer.forward`."""
         return self.leaving_out(outputs)
 
     def leaving_out(
@@ -95,7 +97,7 @@ class Neighbours(Scorer):
         return (distances + 1e-12).log() if self.logarithmic else distances
 
     def _banded(self, outputs: dict[str, Tensor], unit_length: bool = True) -> Tensor:
-        """(bands, clips, dimensions)."""
+        """Split the output into vectors of shape (bands, clips, dimensions)."""
         output = outputs[self.reads[0]]
         vectors, bands = output.flatten(1), self.bands or (output.shape[1] if output.ndim == 3 else 1)
         if vectors.shape[1] % bands:
@@ -119,7 +121,7 @@ class Neighbours(Scorer):
         return torch.linalg.solve_triangular(lower, identity, upper=False).mT.float().contiguous()
 
     def _distance(self, squares: Tensor) -> Tensor:
-        """From squared Euclidean distances, which are overwritten, to the metric."""
+        """Convert squared Euclidean distances, which are overwritten, to the metric."""
         if self.metric == "cosine":
             return squares.div_(2).add_(self.floor)
         return (squares.div_(self.references.shape[2]) if self.metric == "rms" else squares).sqrt_().add_(self.floor)
@@ -128,7 +130,7 @@ class Neighbours(Scorer):
         return self._distance(squares).mul_(self.scales[bands, None])
 
     def _nearest(self, queries: Tensor, k: int, groups: tuple[Tensor, Tensor] | None, scaled: bool) -> Tensor:
-        """The distances of the last `self.k` of k neighbours. Products find them; subtraction measures them exactly."""
+        """Find k neighbours by matrix products, and compute the exact distances of the last `self.k` by subtraction."""
         bands, count = self.lengths.shape
         cost = self._scaled_distance if scaled else None
         found = search.nearest(queries, self.references, self.lengths, min(k, count), cost, groups)[..., -self.k :]

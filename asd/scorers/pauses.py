@@ -1,17 +1,17 @@
-"""A missing cycle of a machine that strikes like clockwork."""
+"""Scores for a missing cycle of a machine that strikes at regular intervals."""
 
 import torch
 from torch import Tensor
 
 from asd.scorers.base import References, Scorer
 
-_CLEAR_DB = 6  # the least height of strikes whose pauses mean something
+_CLEAR_DB = 6  # the least height of strikes between which pauses are measured
 _QUIET = 0.4  # of that height: a stretch that stays below this holds no strike
 _BANDS = 4
 
 
 class Pauses(Scorer):
-    """Is very low unless a clip has a pause between strikes that is clearly longer than any in the normal clips.
+    """Scores very low unless a clip has a pause between strikes that is clearly longer than any in the normal clips.
 
     The margin grows with the differences between the normal clips' longest pauses, so a machine with an irregular
     cycle, or with no strikes, gets no score from it.
@@ -38,7 +38,7 @@ class Pauses(Scorer):
         return 30 * (self._pauses(outputs) - self.longest).clamp(0, 1) - 20
 
     def _pauses(self, outputs: dict[str, Tensor]) -> Tensor:
-        """The length of the longest pause, in quarters of an octave."""
+        """Measure the length of the longest pause, in quarters of an octave."""
         return (self.quiet - _heights(outputs) + 0.5).clamp(0, 1).sum(1)
 
 

@@ -13,6 +13,7 @@ class ReconstructionError(Scorer):
     needs_clips = False
 
     def forward(self, outputs: dict[str, Tensor]) -> Tensor:
+        """Take the network's `error` as the score. See `Scorer.forward`."""
         return outputs["error"]
 
 
@@ -30,6 +31,7 @@ class Mahalanobis(Scorer):
         self.learned("whiteners")
 
     def fit(self, normal: References) -> None:
+        """Compute a whitening matrix for each domain. See `Scorer.fit`."""
         whiteners = []
         for domain in normal.domains.unique():
             outputs = normal[normal.domains == domain].outputs
@@ -40,4 +42,5 @@ class Mahalanobis(Scorer):
         self.whiteners = torch.stack(whiteners).float()
 
     def forward(self, outputs: dict[str, Tensor]) -> Tensor:
+        """Compute the smallest squared distance over the domains. See `Scorer.forward`."""
         return (outputs["residual"] @ self.whiteners).square().sum(2).amin(0)

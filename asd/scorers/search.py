@@ -29,7 +29,7 @@ def nearest(
         cost: Turns a block of squared distances, which it may overwrite, into what is minimised. It also gets the
             block's bands. By default the distance is minimised.
         groups: The groups of the queries and of the references. A reference whose group is within 1 of the query's
-            comes from the same stretch of sound, and is excluded.
+            comes from the same take or block of time, and is excluded.
 
     Returns:
         The neighbours' indices, of shape (bands, queries, k), nearest first.

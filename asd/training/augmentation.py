@@ -23,7 +23,17 @@ class Augmentation:
     """How much longer than the wanted crop a waveform must be, so that speeding it up leaves enough."""
 
     def waveform(self, samples: Wave, rate: int, seed: int, cropped: bool = False) -> Wave:
-        """Runs in the DataLoader's workers. The length may change."""
+        """Augment one clip. This runs in the DataLoader's workers.
+
+        Args:
+            samples: The clip's samples.
+            rate: Their sample rate in Hz.
+            seed: Decides the change.
+            cropped: Whether the clip is a random crop.
+
+        Returns:
+            The changed samples, whose length may differ.
+        """
         return samples
 
     def batch_fields(self, seeds: Sequence[int], cropped: bool = False) -> dict[str, Tensor]:
@@ -81,11 +91,21 @@ class RDT(Augmentation):
         self.ranges = {"noise": noise, "rate": rate, "semitones": semitones, "shift": shift}
 
     def draw(self, seed: int, cropped: bool = False) -> Change:
+        """Draw which transforms one clip gets, and their sizes.
+
+        Args:
+            seed: Decides the draw.
+            cropped: Whether the clip is a random crop, which gets no time shift.
+
+        Returns:
+            The change.
+        """
         rng = random.Random(seed)
         drawn = {name: rng.uniform(*limits) for name, limits in self.ranges.items() if rng.random() < self.p}
         return Change(**drawn | ({"shift": 0.0} if cropped else {}))
 
     def waveform(self, samples: Wave, rate: int, seed: int, cropped: bool = False) -> Wave:
+        """Apply the drawn noise, stretch, pitch shift and time shift in that order. See `Augmentation.waveform`."""
         import audiomentations as am
 
         change = self.draw(seed, cropped)
@@ -108,7 +128,7 @@ class RDT(Augmentation):
 class FastRDT(RDT):
     """The same draws as `RDT`, with the same arguments, applied to the power spectrogram on the model's device.
 
-    A network that sees only a spectrogram needs no waveform back, so stretch and pitch are warps of its two axes.
+    A network that takes only a spectrogram needs no waveform back, so stretch and pitch are warps of its two axes.
     """
 
     def waveform(self, samples: Wave, rate: int, seed: int, cropped: bool = False) -> Wave:
@@ -116,7 +136,7 @@ class FastRDT(RDT):
         return samples
 
     def batch_fields(self, seeds: Sequence[int], cropped: bool = False) -> dict[str, Tensor]:
-        """Give the batch its `warp`: a row for each clip of what `warped_power` takes. See `Augmentation`."""
+        """Draw the batch's `warp`, which `warped_power` takes. See `Augmentation.batch_fields`."""
         changes, relative = [self.draw(seed, cropped) for seed in seeds], float(self.relative_noise)
         return {"warp": torch.tensor([[c.noise, relative, c.rate, c.semitones, c.shift] for c in changes])}
 
@@ -126,7 +146,7 @@ class FastRDT(RDT):
             raise AsdError("FastRDT serves asd's tasks with LogMel or LogSTFT and no encoder; use asd.training.RDT")
 
     def features(self, frontend: LogSTFT, waveforms: Tensor, seeds: Sequence[int]) -> Tensor:
-        """Show what a network is trained on.
+        """Compute the augmented features that a network is trained on.
 
         Args:
             frontend: The spectrogram.

@@ -20,7 +20,7 @@ from asd.training.labels import Scope
 from asd.training.mixup import Mixup
 
 KEY = "asd"
-"""The checkpoint's entry that holds all of asd's."""
+"""The checkpoint's entry that holds all that asd adds."""
 SNAPSHOTS = "snapshots"
 _NETWORK_PREFIX = "network."
 
@@ -108,7 +108,7 @@ def snapshot_files(path: Path, checkpoint: dict[str, Any]) -> list[Path]:
 
 
 def describe_task(task: Any, checkpoint: dict[str, Any]) -> None:
-    """Write a task down as JSON values.
+    """Describe a task as JSON values.
 
     These are not Lightning's hyperparameters, since with those `--ckpt_path` would override the command's flags.
 
@@ -157,7 +157,7 @@ def task_arguments(checkpoint: dict[str, Any]) -> dict[str, Any]:
 
 
 def check_resumable(checkpoint: dict[str, Any], task: Any) -> None:
-    """Refuse to train on from a checkpoint whose classes or network differ from this run's.
+    """Refuse to resume from a checkpoint whose classes or network differ from this run's.
 
     Args:
         checkpoint: Its content.
@@ -174,7 +174,7 @@ def check_resumable(checkpoint: dict[str, Any], task: Any) -> None:
 
 
 def upgrade(checkpoint: dict[str, Any], task: Any) -> None:
-    """Fit a checkpoint that does not describe its objectives, as those of format 1 do not, to the task's.
+    """Adapt a checkpoint that does not describe its objectives, as those of format 1 do not, to the task's.
 
     Args:
         checkpoint: Its content, which is changed in place.

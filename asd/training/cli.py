@@ -43,7 +43,7 @@ class AsdCLI(LightningCLI):
     """A LightningCLI with trackers, whose data is a `ClipDataModule` unless another class is named."""
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        """Add asd's own options to a command's parser."""
+        """Add `--track`, `--group` and `--include`. See `LightningCLI.add_arguments_to_parser`."""
         parser.add_argument("--track", type=Tracker, nargs="*", default=[], help="Trackers beside the CSV log.")
         parser.add_argument("--group", type=str | None, help="The run's group in Weights & Biases.")
         parser.add_argument(
@@ -52,7 +52,7 @@ class AsdCLI(LightningCLI):
         parser.set_defaults({"data": {"class_path": "asd.training.ClipDataModule"}})
 
     def parse_arguments(self, parser: LightningArgumentParser, args: ArgsType) -> None:
-        """Parse the arguments, and check the checkpoint before Lightning reads it."""
+        """Parse, and check the checkpoint before Lightning reads it. See `LightningCLI.parse_arguments`."""
         super().parse_arguments(parser, args)
         config = self.config[self.config.subcommand]
         config.include = None  # the saved config stands alone

@@ -160,7 +160,7 @@ class ClipDataModule(LightningDataModule):
         return first.audio.bins, first.audio.frames
 
     def training_spans(self) -> Spans:
-        """Say which sound the network is trained on.
+        """Say which audio the network is trained on.
 
         Returns:
             Start and end seconds, by the hash of their recording.

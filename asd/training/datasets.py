@@ -184,7 +184,7 @@ class EvaluationBatches(Dataset[Batch]):
 
 
 def example_batches(reader: ExampleReader, batch_size: int) -> list[HeldOutWindows]:
-    """Deal examples into batches, so that each batch holds many classes.
+    """Interleave examples into batches, so that each batch holds many classes.
 
     Args:
         reader: Reads the examples.

@@ -1,4 +1,4 @@
-"""Running Lightning's command line inside the user's process, without leaving traces in it."""
+"""Running Lightning's command line inside the user's process, without changing its global state."""
 
 import logging
 import os

@@ -1,4 +1,4 @@
-"""A DataLoader that takes up an interrupted epoch at the batch where it stopped."""
+"""A DataLoader that resumes an interrupted epoch at the batch where it stopped."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -42,7 +42,7 @@ class ResumableLoader(DataLoader[Batch]):
             yield batch
 
     def state_dict(self) -> dict[str, Any]:
-        """Say where the loader stands.
+        """Give the loader's position.
 
         Returns:
             The epoch, and how many of its batches have been given out.
@@ -50,7 +50,7 @@ class ResumableLoader(DataLoader[Batch]):
         return dict(zip(("epoch", "batches"), self._position, strict=True))
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Go on from a saved place.
+        """Resume from a saved position.
 
         Args:
             state: What `state_dict` gave.

@@ -15,6 +15,13 @@ from asd.training.batch import ABSENT
 
 @dataclass(frozen=True)
 class Targets:
+    """The labels of a batch.
+
+    Args:
+        classes: Each clip's class as an index, of shape (batch,).
+        attributes: By the attribute's name, each clip's value as an index, or `ABSENT`.
+    """
+
     classes: Tensor
     attributes: dict[str, Tensor]
 
@@ -23,7 +30,7 @@ class Targets:
 
 
 class Objective(Part):
-    """The network's outputs and the batch's targets to one number.
+    """Computes one loss from the network's outputs and the batch's targets.
 
     Args:
         weight: Its weight in the task's loss.
@@ -37,7 +44,11 @@ class Objective(Part):
         self.weight = weight
 
     def bind(self, network: Network) -> None:
-        """Create parameters whose shape depends on the network. They are trained, and no part of a detector."""
+        """Create the parameters whose shape depends on the network. They are trained, but not saved in a detector.
+
+        Args:
+            network: The task's network.
+        """
 
     def logits(self, outputs: Outputs) -> Tensor | None:
         """Classify by the objective's own parameters, for the accuracy that is logged.
@@ -51,6 +62,15 @@ class Objective(Part):
         return None
 
     def forward(self, outputs: Outputs, targets: Targets) -> Tensor:
+        """Compute the loss of a batch.
+
+        Args:
+            outputs: The network's outputs.
+            targets: The batch's labels.
+
+        Returns:
+            The loss as a scalar, before `weight` is applied.
+        """
         raise NotImplementedError
 
 
@@ -73,7 +93,7 @@ class CrossEntropy(Objective):
 
 
 class Focal(Objective):
-    """Cross-entropy that fades for clips which are already classified well (Lin et al. 2017).
+    """Cross-entropy that down-weights clips which are already classified well (Lin et al. 2017).
 
     Args:
         weight: Its weight in the task's loss.
@@ -85,6 +105,7 @@ class Focal(Objective):
         self.gamma = gamma
 
     def forward(self, outputs: Outputs, targets: Targets) -> Tensor:
+        """Take the mean over the batch. See `Objective.forward`."""
         surprise = functional.cross_entropy(outputs["logits"], targets.classes, reduction="none")
         return ((-(-surprise).expm1()).clamp(min=1e-12) ** self.gamma * surprise).mean()
 
@@ -104,6 +125,7 @@ class BatchHardTriplet(Objective):
         self.margin = margin
 
     def forward(self, outputs: Outputs, targets: Targets) -> Tensor:
+        """Average the hinge loss over the clips that have a positive and a negative. See `Objective.forward`."""
         points = functional.normalize(outputs["embedding"])
         distances = (2 - 2 * points @ points.T).clamp(min=1e-12).sqrt()
         same = targets.classes[:, None] == targets.classes
@@ -119,6 +141,7 @@ class AttributeHeads(Objective):
     reads = ("attributes",)
 
     def forward(self, outputs: Outputs, targets: Targets) -> Tensor:
+        """Take the mean over the attributes. See `Objective.forward`."""
         total = outputs["embedding"].new_zeros(())
         for name, values in targets.attributes.items():
             summed = functional.cross_entropy(
@@ -134,6 +157,7 @@ class SquaredError(Objective):
     reads = ("error",)
 
     def forward(self, outputs: Outputs, targets: Targets) -> Tensor:
+        """Take the mean over the batch. See `Objective.forward`."""
         return outputs["error"].mean()
 
 

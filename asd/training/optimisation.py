@@ -56,7 +56,7 @@ def use_fused_kernels(optimizer: Optimizer) -> None:
 
 
 class WarmupSchedule(LRScheduler):
-    """Raises the learning rate along a line, and then holds it or lowers it to zero along a cosine. It moves each step.
+    """Raises the learning rate linearly, and then holds it or lowers it to zero along a cosine, at each step.
 
     Args:
         optimizer: The optimiser.

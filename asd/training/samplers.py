@@ -16,7 +16,17 @@ class Sampler:
     """Every example once, in random order."""
 
     def batches(self, targets: Indices, batch_size: int, ranks: int, rng: np.random.Generator) -> list[Indices]:
-        """One epoch of all ranks: batch `i` goes to rank `i % ranks`, and every rank gets as many."""
+        """Draw one epoch for all ranks.
+
+        Args:
+            targets: Each example's class as an index.
+            batch_size: The wanted number of clips per batch.
+            ranks: The number of processes.
+            rng: The source of the random order.
+
+        Returns:
+            The examples' indices for each batch. Batch `i` goes to rank `i % ranks`, and every rank gets as many.
+        """
         return _split(rng.permutation(len(targets)), batch_size, ranks)
 
 
@@ -31,6 +41,7 @@ class MEUS(Sampler):
         self.per_class = per_class
 
     def batches(self, targets: Indices, batch_size: int, ranks: int, rng: np.random.Generator) -> list[Indices]:
+        """Draw every class equally often, in balanced batches. See `Sampler.batches`."""
         classes = _members(targets)
         largest = max(map(len, classes))
         draws = [_draw(_draw(members, largest, rng), self.per_class or largest, rng) for members in classes]
@@ -49,6 +60,7 @@ class PK(Sampler):
         self.classes = classes
 
     def batches(self, targets: Indices, batch_size: int, ranks: int, rng: np.random.Generator) -> list[Indices]:
+        """Draw K clips from each of P random classes for every batch. See `Sampler.batches`."""
         members = _members(targets)
         p = max(min(self.classes or batch_size // 2, len(members)), 1)
         k = max(min(batch_size // p, math.ceil(len(targets) / (p * ranks))), 2)
@@ -101,7 +113,7 @@ def _members(targets: Indices) -> list[Indices]:
 
 
 def _draw(members: Indices, count: int, rng: np.random.Generator) -> Indices:
-    """`count` uniform draws, in which no member comes up twice before all have come up once."""
+    """Make `count` uniform draws, in which no member comes up twice before all have come up once."""
     return np.concatenate([rng.permutation(members) for _ in range(math.ceil(count / len(members)))])[:count]
 
 
@@ -111,6 +123,6 @@ def _endless(members: Indices, size: int, rng: np.random.Generator) -> Iterator[
 
 
 def _split(order: Indices, batch_size: int, ranks: int) -> list[Indices]:
-    """Batches of nearly equal size. None has fewer than two clips, which BatchNorm needs."""
+    """Split into batches of nearly equal size. None has fewer than two clips, which BatchNorm needs."""
     count = max(min(math.ceil(len(order) / (batch_size * ranks)), len(order) // (2 * ranks)), 1) * ranks
     return np.array_split(np.resize(order, max(len(order), 2 * count)), count)

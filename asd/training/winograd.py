@@ -105,12 +105,12 @@ def _parts(maps: Tensor) -> list[slice]:
 
 
 def _kernels(kernels: Tensor) -> Tensor:
-    """From (3, 3, inputs, outputs) to (36, inputs, outputs)."""
+    """Transform kernels from (3, 3, inputs, outputs) to (36, inputs, outputs)."""
     return (_FROM_KERNEL @ kernels.reshape(9, -1)).view(-1, *kernels.shape[2:])
 
 
 def _tiles(maps: Tensor, margin: int, transform: Tensor) -> Tensor:
-    """From (batch, channels, height, width) to (36, tiles, channels)."""
+    """Transform maps from (batch, channels, height, width) to (36, tiles, channels)."""
     _, channels, height, width = maps.shape
     edges, side = (0, 0, margin, margin + -width % _SIDE, margin, margin + -height % _SIDE), _SIDE + 2 * margin
     padded = functional.pad(maps.permute(0, 2, 3, 1), edges)

@@ -1,1 +1,1 @@
-"""Backbones: features of any length to one embedding."""
+"""Backbones, which turn features of any length into one embedding."""

@@ -20,6 +20,7 @@ class Autoencoder(Backbone):
     decoder: nn.Module
 
     def forward(self, features: Tensor) -> Tensor:
+        """Average the bottleneck over each clip's windows. See `Backbone.forward`."""
         return self.reconstruct(features)[0]
 
     def for_frames(self, frames: int) -> Backbone:
@@ -27,7 +28,15 @@ class Autoencoder(Backbone):
         return with_arguments(self, frames=frames) if frames < self.frames else self
 
     def reconstruct(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """The embedding, and the residual of each frame of each window: (batch, frames, bins)."""
+        """Encode and decode each window of a batch.
+
+        Args:
+            features: Of shape (batch, channels, bins, frames).
+
+        Returns:
+            The embeddings, of shape (batch, size), and the residuals, of shape (batch, rows, bins). There is a row for
+                each frame of each channel of each window.
+        """
         batch, _, bins, _ = features.shape
         windows = at_least(features, self.frames).unfold(3, self.frames, self.hop).permute(0, 3, 1, 2, 4).flatten(0, 1)
         codes = self.encoder(windows)
@@ -39,6 +48,8 @@ class DenseAutoencoder(Autoencoder):
     """The official DCASE baseline.
 
     Args:
+        channels: Channels of the features.
+        bins: Bins of the features.
         frames: Frames stacked into one input vector.
         width: Units of each hidden layer.
         depth: Hidden layers on either side of the bottleneck.
@@ -61,6 +72,8 @@ class ConvAutoencoder(Autoencoder):
     """The convolutional autoencoder of Ribeiro et al. 2020. Each layer halves the bins and the frames.
 
     Args:
+        channels: Channels of the features.
+        bins: Bins of the features.
         frames: Frames per window.
         hop: Frames from one window to the next.
         widths: Channels of each convolution of the encoder. The decoder mirrors them.

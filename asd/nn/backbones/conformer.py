@@ -15,12 +15,14 @@ class ResNetConformer(Backbone):
     """Residual stages that pool frequency only, Conformer blocks, then mean and deviation pooling.
 
     Args:
+        channels: Channels of the features.
+        bins: Bins of the features.
         stages: Width of each residual stage. A stage has two blocks and halves the bins.
         width: Width of the Conformer blocks.
         blocks: Number of Conformer blocks.
         heads: Attention heads per block.
         dropout: Dropout inside the Conformer blocks.
-        positions: Let attention see how far apart two frames are, through rotary position embeddings.
+        positions: Make attention depend on the distance between two frames, through rotary position embeddings.
     """
 
     if_absent: ClassVar[dict[str, Any]] = {"positions": False}
@@ -46,12 +48,13 @@ class ResNetConformer(Backbone):
         self.conformer = nn.Sequential(*(_ConformerBlock(width, heads, dropout, positions) for _ in range(blocks)))
 
     def forward(self, features: Tensor) -> Tensor:
+        """Embed a batch of features. See `Backbone.forward`."""
         frames = self.project(self.resnet(features).flatten(1, 2).mT)
         return statistics_pooling(self.conformer(frames).mT)
 
 
 class _ConformerBlock(nn.Module):
-    """Gulati et al. 2020. torchaudio's block fixes the clip length when it is exported."""
+    """The block of Gulati et al. 2020. torchaudio's block fixes the clip length when it is exported."""
 
     def __init__(self, width: int, heads: int, dropout: float, positions: bool) -> None:
         super().__init__()

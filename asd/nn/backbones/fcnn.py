@@ -10,6 +10,8 @@ class FCNN(Backbone):
     """Three stages of stacked convolutions with pooling, then channel attention and global pooling.
 
     Args:
+        channels: Channels of the features.
+        bins: Bins of the features. The network takes any number.
         width: Channels of the first stage. Each later stage doubles them.
         dropout: Dropout between the convolutions of the last stage.
     """
@@ -37,6 +39,7 @@ class FCNN(Backbone):
         self.attention = nn.Sequential(nn.Linear(size, size // 2), nn.ReLU(), nn.Linear(size // 2, size))
 
     def forward(self, features: Tensor) -> Tensor:
+        """Embed a batch of features. See `Backbone.forward`."""
         maps = self.stages(at_least(features, 3))
         mean = maps.mean((2, 3))
         return mean * (self.attention(mean) + self.attention(maps.amax((2, 3)))).sigmoid()

@@ -1,4 +1,4 @@
-"""A network that hears a clip at several resolutions at once."""
+"""A network that analyses a clip at several resolutions at once."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -15,6 +15,8 @@ class MultiResolution(Backbone):
     """A whole-clip spectrum branch beside one STFT branch per FFT length. Use it with the `Waveform` front end.
 
     Args:
+        channels: Channels of the features. Only the first is used.
+        bins: Bins of the features. It must be 1.
         n_ffts: FFT length of each STFT branch.
         spectrum_fft: FFT length of the spectrum, which is averaged over the clip so that any length fits.
         width: Channels of a branch's first layer.
@@ -49,6 +51,7 @@ class MultiResolution(Backbone):
         self.spectrum.extend([nn.BatchNorm1d(branch_size), nn.ReLU(), nn.Linear(branch_size, branch_size, bias=False)])
 
     def forward(self, features: Tensor) -> Tensor:
+        """Scale each waveform to unit RMS, and concatenate the branches' outputs. See `Backbone.forward`."""
         waveform = features[:, 0, 0].float()
         waveform = waveform * (waveform.square().mean(1, keepdim=True) + 1e-20).rsqrt()
         power = power_frames(at_least(waveform, len(self.window)), self.window, len(self.window) // 2).mean(1)

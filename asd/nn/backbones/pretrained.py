@@ -11,6 +11,8 @@ class EncoderBackbone(Backbone):
     """An encoder's tokens, pooled over time for each frequency band. Use it with the `Waveform` front end.
 
     Args:
+        channels: Channels of the features. Only the first is used.
+        bins: Bins of the features. It must be 1.
         encoder: The pre-trained model. Its own weights stay frozen.
         lora_rank: Fine-tune the attention's query and value through LoRA of this rank; 0 trains nothing.
     """
@@ -31,4 +33,5 @@ class EncoderBackbone(Backbone):
             inject_adapter_in_model(config, encoder.model)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Concatenate the mean tokens of the frequency bands. See `Backbone.forward`."""
         return self.encoder.grid(features[:, 0, 0]).flatten(1)

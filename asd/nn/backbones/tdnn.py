@@ -9,6 +9,8 @@ class TDNN(Backbone):
     """Five dilated 1-D layers, mean and deviation pooling, and two dense layers.
 
     Args:
+        channels: Channels of the features.
+        bins: Bins of the features.
         width: Channels of the first four layers, and the size of the embedding.
         last_width: Channels of the layer that is pooled.
     """
@@ -26,4 +28,5 @@ class TDNN(Backbone):
         )
 
     def forward(self, features: Tensor) -> Tensor:
+        """Embed a batch of features. See `Backbone.forward`."""
         return self.dense(statistics_pooling(self.frames(features.flatten(1, 2))))

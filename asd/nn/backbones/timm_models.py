@@ -12,6 +12,8 @@ class Timm(Backbone):
     """A timm model that takes any image size, such as resnet18, resnet34 or mobilenetv2_050.
 
     Args:
+        channels: Channels of the features.
+        bins: Bins of the features. The network takes any number.
         name: The model's name in timm.
         pretrained: Start from timm's published weights, which are downloaded.
         frames: Cut the clip into windows of this many frames, and average their embeddings. The network then also

@@ -1,4 +1,4 @@
-"""The callbacks that a task brings with it."""
+"""The callbacks that a task adds to the Trainer."""
 
 from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import StochasticWeightAveraging, WeightAveraging

@@ -12,7 +12,7 @@ class SaveAveragedWeights(Callback):
     """
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        """Replace the files that stand for the end of the run."""
+        """Replace the files that stand for the end of the run. See `Callback.on_train_end`."""
         for saver in trainer.checkpoint_callbacks:
             if isinstance(saver, ModelCheckpoint):
                 for path in filter(None, [saver.last_model_path, "" if saver.monitor else saver.best_model_path]):

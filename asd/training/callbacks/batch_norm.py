@@ -26,7 +26,7 @@ class RecomputeBatchNorm(Callback):
         self.last_epochs = last_epochs
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
-        """Recompute before the last validation and checkpoint."""
+        """Recompute before the last validation and checkpoint. See `Callback.on_train_batch_end`."""
         ends_epoch = trainer.is_last_batch or batch_idx + 1 >= trainer.num_training_batches
         epochs_left = (trainer.max_epochs or -1) - trainer.current_epoch
         ends_run = trainer.should_stop or 0 < trainer.max_steps <= trainer.global_step

@@ -1,4 +1,4 @@
-"""Whether a fit has learned anything, told from normal clips alone."""
+"""Checking on normal clips alone whether a fit has learned anything."""
 
 import logging
 import math
@@ -32,7 +32,7 @@ class Diagnostics(Callback):
     """
 
     def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
-        """Warn if the network has not learned, and log the pictures."""
+        """Warn if the network has not learned, and log the pictures. See `Callback.on_train_end`."""
         folder = trainer.log_dir
         if not trainer.is_global_zero or trainer.fast_dev_run:  # type: ignore[attr-defined]
             return
@@ -53,7 +53,7 @@ class Diagnostics(Callback):
 
 
 def _sample(parts: Sequence[Examples]) -> Examples:
-    """An even share of each class and domain, so that rare ones are seen."""
+    """Take an even share of each class and domain, so that rare ones are included."""
     by_kind = defaultdict(list)
     for part in parts:
         for window, label in zip(part.windows, part.labels, strict=True):

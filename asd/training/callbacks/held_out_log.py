@@ -18,7 +18,7 @@ class HeldOutLog(Callback):
         self.sums: Counter[str] = Counter()
 
     def on_validation_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, *_: Any, **__: Any) -> None:
-        """Add a batch's figures to the sums."""
+        """Add a batch's figures to the sums. See `Callback.on_validation_batch_end`."""
         if outputs and "figures" in outputs:
             self.sums.update({name: outputs["clips"] * float(value) for name, value in outputs["figures"].items()})
             self.sums[""] += outputs["clips"]
@@ -26,7 +26,7 @@ class HeldOutLog(Callback):
     on_test_batch_end = on_validation_batch_end
 
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        """Log the means."""
+        """Log the means. See `Callback.on_validation_epoch_end`."""
         total: Counter[str] = Counter()
         for sums in from_all_ranks(self.sums):
             total.update(sums)

@@ -19,14 +19,14 @@ class WinogradConvolutions(Callback):
         self.hooks: list[RemovableHandle] = []
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: Any, *_: Any, **__: Any) -> None:
-        """Switch the method on within the backbone, for this step."""
+        """Switch the method on within the backbone, for this step. See `Callback.on_train_batch_start`."""
         if pl_module.device.type == "cpu" and trainer.precision == "32-true":
             for part in _computing_parts(pl_module):
                 self.hooks.append(part.register_forward_pre_hook(self._enter))
                 self.hooks.append(part.register_forward_hook(self._leave, always_call=True))
 
     def on_train_batch_end(self, *_: Any, **__: Any) -> None:
-        """Switch it off."""
+        """Switch the method off. See `Callback.on_train_batch_end`."""
         while self.hooks:
             self.hooks.pop().remove()
 
@@ -49,13 +49,13 @@ class PadNarrowMaps(Callback):
         self.hooks: list[RemovableHandle] = []
 
     def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
-        """Hook the strided convolutions whose own padding already covers the second column."""
+        """Hook the strided convolutions whose padding covers the second column. See `Callback.on_fit_start`."""
         if pl_module.device.type == "cpu" and trainer.precision != "32-true":
             strided = [m for m in pl_module.modules() if isinstance(m, nn.Conv2d) and m.stride[1] > 1]
             self.hooks += [layer.register_forward_pre_hook(_widened) for layer in strided if layer.padding[1]]
 
     def on_fit_end(self, *_: Any, **__: Any) -> None:
-        """Remove the hooks."""
+        """Remove the hooks. See `Callback.on_fit_end`."""
         while self.hooks:
             self.hooks.pop().remove()
 
@@ -70,7 +70,7 @@ class Compile(Callback):
     """Runs the backbone through `torch.compile`."""
 
     def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
-        """Compile in place, which leaves the weights' names as they are."""
+        """Compile in place, which leaves the weights' names as they are. See `Callback.on_fit_start`."""
         for part in _computing_parts(pl_module):
             part.compile()
 

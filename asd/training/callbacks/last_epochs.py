@@ -24,7 +24,7 @@ class LastEpochs(Callback):
         self.count = count
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
-        """Bring a resumed run's snapshots into its own folder, which must be complete by itself."""
+        """Link a resumed run's snapshots into its own folder. See `Callback.on_train_start`."""
         moved = [_folder(trainer) / file.name for file in pl_module.snapshots]
         for old, new in zip(pl_module.snapshots, moved, strict=True):
             if trainer.is_global_zero and old.resolve() != new.resolve():
@@ -32,25 +32,25 @@ class LastEpochs(Callback):
         pl_module.snapshots = moved
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any, **__: Any) -> None:
-        """Take the snapshot at the last batch, since a run that resumes from there never reaches the epoch's end."""
-        if trainer.is_last_batch:
+        """Take the snapshot after the epoch's last batch. See `Callback.on_train_batch_end`."""
+        if trainer.is_last_batch:  # a run that resumes from this batch never reaches the epoch's end
             self._snapshot(trainer, pl_module)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
-        """Take the snapshot of an epoch that was cut short."""
+        """Take the snapshot of an epoch that was cut short. See `Callback.on_train_epoch_end`."""
         if not trainer.is_last_batch:
             self._snapshot(trainer, pl_module)
 
     def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
-        """Delete the snapshots that the last checkpoint does not need."""
+        """Delete the snapshots that the last checkpoint does not need. See `Callback.on_train_end`."""
         self._prune(trainer, pl_module)
 
     def on_save_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: dict[str, Any]) -> None:
-        """Name the snapshots."""
+        """Store the snapshots' file names. See `Callback.on_save_checkpoint`."""
         checkpoint.setdefault(KEY, {})[SNAPSHOTS] = [file.name for file in pl_module.snapshots]
 
     def on_load_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: dict[str, Any]) -> None:
-        """Find the snapshots beside the checkpoint."""
+        """Find the snapshots beside the checkpoint. See `Callback.on_load_checkpoint`."""
         files = snapshot_files(Path(str(trainer.ckpt_path)), checkpoint) if self.count > 1 else []
         pl_module.snapshots = files[-self.count :]
 

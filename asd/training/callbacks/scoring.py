@@ -49,30 +49,30 @@ class Scoring(Callback):
         self.latest: tuple[list[Outcome], np.ndarray] | None = None
 
     def state_dict(self) -> dict[str, Any]:
-        """Keep the history in the checkpoint."""
+        """Keep the history in the checkpoint. See `Callback.state_dict`."""
         return {"history": self.history}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Take the history from the checkpoint."""
+        """Take the history from the checkpoint. See `Callback.load_state_dict`."""
         self.history = state_dict["history"]
 
     def on_save_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: dict[str, Any]) -> None:
-        """Note what was trained on, so that a threshold can later be set on other clips."""
+        """Store what was trained on, so that other clips can set a threshold. See `Callback.on_save_checkpoint`."""
         data = _data(trainer)
         audio = {"channel": data.channel or 0, "window": data.window}
         checkpoint.setdefault(KEY, {}).update(scope=asdict(data.scope), audio=audio, heard=data.training_spans())
 
     def on_load_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: dict[str, Any]) -> None:
-        """Hold out what the checkpoint was not trained on, whatever this run's `holdout` is."""
+        """Hold out what the checkpoint was not trained on, whatever `holdout` is. See `Callback.on_load_checkpoint`."""
         _data(trainer).trained_on = None if trainer.state.fn == "fit" else checkpoint[KEY].get("heard")
 
     def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
-        """Refuse a scorer that does not suit the network before any training."""
+        """Refuse a scorer that does not suit the network before any training. See `Callback.on_fit_start`."""
         _data(trainer).trained_on = None
         _check(pl_module, _data(trainer).sections)
 
     def on_validation_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
-        """Fit the detector. This runs after weight averaging has put its weights in place."""
+        """Fit the detector, after any averaged weights are in place. See `Callback.on_validation_epoch_start`."""
         data = _data(trainer)
         recordings = [] if trainer.sanity_checking else data.recordings_to_score(not trainer.predicting)
         self.clips, self.windows = {str(recording.clip.path): recording.clip for recording in recordings}, {}
@@ -81,7 +81,7 @@ class Scoring(Callback):
     on_test_epoch_start = on_predict_epoch_start = on_validation_epoch_start
 
     def on_validation_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, *_: Any, **__: Any) -> None:
-        """Note each window's score. A batch that two ranks were given counts once."""
+        """Store each window's score, once even if two ranks had it. See `Callback.on_validation_batch_end`."""
         if outputs and "score" in outputs:
             rows = zip(outputs["score"].tolist(), outputs["end"], outputs["embedding"].numpy(), strict=True)
             self.windows.update(zip(zip(outputs["path"], outputs["start"], strict=True), rows, strict=True))
@@ -89,7 +89,7 @@ class Scoring(Callback):
     on_test_batch_end = on_predict_batch_end = on_validation_batch_end
 
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
-        """Log the metrics, and during a fit with `last_epochs` also those of the last epochs' mean scores."""
+        """Log the metrics, also of the last epochs' mean scores in a fit. See `Callback.on_validation_epoch_end`."""
         by_path = self._finish(trainer, pl_module, "val")
         if by_path and trainer.state.fn == "fit" and pl_module.last_epochs > 1:
             scores = {path: outcome.score for path, outcome in by_path.items()}
@@ -99,16 +99,16 @@ class Scoring(Callback):
             _log(pl_module, "val_last_epochs", means)
 
     def on_test_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
-        """Log the metrics and the pictures."""
+        """Log the metrics and the pictures. See `Callback.on_test_epoch_end`."""
         self._finish(trainer, pl_module, "test")
         self.on_train_end(trainer, pl_module)
 
     def on_predict_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
-        """Write the scores."""
+        """Write the scores. See `Callback.on_predict_epoch_end`."""
         self._finish(trainer, pl_module, "predict")
 
     def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
-        """Log the pictures of the latest validation."""
+        """Log the pictures of the latest validation. See `Callback.on_train_end`."""
         if self.latest and trainer.is_global_zero:
             log_test_pictures(trainer, *self.latest)
 
@@ -162,7 +162,7 @@ def _check(task: Any, sections: Mapping[Unit, Sequence[Window]]) -> None:
 
 
 def _detector(trainer: Trainer, task: Any, clips: Mapping[str, Clip]) -> Detector:
-    """During a fit it holds the present weights, and otherwise the snapshots if there are any."""
+    """Make a detector of the present weights, or outside a fit of the snapshots if there are any."""
     data, network, device = _data(trainer), task.network, task.device
     share_buffers(network)
     networks = {"network": StoredNetwork.of(network, device)}

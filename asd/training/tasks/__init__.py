@@ -1,1 +1,1 @@
-"""One LightningModule for each way to learn."""
+"""One LightningModule for each training method."""

@@ -28,7 +28,7 @@ class Losses(NamedTuple):
 
 
 class Task(LightningModule):
-    """A way to learn from normal clips.
+    """A method of training on normal clips.
 
     Args:
         optimizer: The optimiser's class and settings. By default it is Adam.
@@ -151,7 +151,7 @@ class Task(LightningModule):
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": WarmupSchedule(optimizer), "interval": "step"}}
 
     def on_train_start(self) -> None:
-        """Lay the schedule over the run. Asking for its length any earlier would lose a resumed loader's place."""
+        """Set the schedule's length. Asking for the run's length any earlier would lose a resumed loader's position."""
         for config in self.trainer.lr_scheduler_configs:
             if isinstance(config.scheduler, WarmupSchedule):
                 total = self.trainer.estimated_stepping_batches

@@ -11,7 +11,7 @@ from asd.training.tasks.network import NetworkTask
 
 
 class Classification(NetworkTask):
-    """Learns to tell normal clips apart, and so what is typical of each kind.
+    """Trains a network to classify normal clips by their section, condition or attribute.
 
     Args:
         target: The classes: each machine's `section`, its `condition`, which is the section with all attributes, or
@@ -38,7 +38,7 @@ class Classification(NetworkTask):
         return [CrossEntropy()]
 
     def default_scorer(self) -> Scorer:
-        """Use the log-odds if a head tells sections apart, and otherwise a distance. See `NetworkTask`."""
+        """Use the log-odds if a head classifies sections, or else a distance. See `NetworkTask.default_scorer`."""
         if self.target == "attribute":
             return KNN()
         if "logits" not in self.network.output_names or not spans_sections(self.network.classes):

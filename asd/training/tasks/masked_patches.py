@@ -33,6 +33,7 @@ class MaskedPatches(Task):
         masked: The share of patches that are masked, in clusters of 3 by 3 to 5 by 5.
         reconstruction_weight: Weight of the squared error beside the InfoNCE loss.
         out: Where to write the model. By default `encoder` in the run's folder.
+        **kwargs: The optimiser's settings; see `Task`.
     """
 
     def __init__(
@@ -107,6 +108,7 @@ class MaskedPatches(Task):
         return Losses(total, {name: value.detach() for name, value in terms.items()})
 
     def on_fit_start(self) -> None:
+        """Refuse an `out` that holds another model. See `LightningModule.on_fit_start`."""
         if self.out:
             config = Path(self.out, "config.json")
             check_output(config, _WRITTEN_BY.encode())
@@ -114,6 +116,7 @@ class MaskedPatches(Task):
                 raise AsdError(f"{self.out}: it holds other weights, so it is left alone; choose another folder")
 
     def on_fit_end(self) -> None:
+        """Write the encoder's folder. See `LightningModule.on_fit_end`."""
         folder = Path(self.out or Path(self.trainer.log_dir or ".") / "encoder")
         if self.trainer.is_global_zero:
             setattr(self.encoder.model.config, _WRITTEN_BY, "yes")
@@ -122,14 +125,32 @@ class MaskedPatches(Task):
 
 
 def masked_losses(matches: Tensor, rebuilt: Tensor, truth: Tensor) -> dict[str, Tensor]:
-    """Each of (batch, masked patches, values). A patch's negatives are the other masked patches of its clip."""
+    """Compute SSAST's two losses. A patch's negatives are the other masked patches of its clip.
+
+    Args:
+        matches: The discriminative head's outputs, of shape (batch, masked patches, values).
+        rebuilt: The reconstructed patches, of the same shape.
+        truth: The original patches, of the same shape.
+
+    Returns:
+        The scalars `info_nce` and `squared_error`.
+    """
     with torch.autocast(truth.device.type, enabled=False):
         info_nce = -(matches @ truth.mT).log_softmax(2).diagonal(dim1=1, dim2=2).mean()
     return {"info_nce": info_nce, "squared_error": functional.mse_loss(rebuilt, truth)}
 
 
 def cluster_mask(rows: int, columns: int, share: float) -> Tensor:
-    """Exactly `share` of a grid, as squares of one random size from 3 to 5 around random centres."""
+    """Mask a grid of patches in squares around random centres. The squares have one random side from 3 to 5.
+
+    Args:
+        rows: Patches along frequency.
+        columns: Patches along time.
+        share: The share of the patches to mask. At least two are masked.
+
+    Returns:
+        A boolean mask of shape (rows, columns).
+    """
     reach = int(torch.randint(3, 6, ()))
     arrival = torch.rand(1, rows + reach - 1, columns + reach - 1)
     first_covered = functional.max_pool2d(arrival, reach, 1).flatten()

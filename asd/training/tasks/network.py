@@ -246,7 +246,7 @@ class NetworkTask(Task):
         return step(batch, batch_idx)
 
     def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Any:
-        """Do as `validation_step` does, under the prefix `test`."""
+        """Do the same as in validation, but log under `test/`. See `NetworkTask.validation_step`."""
         return self.validation_step(batch, batch_idx)
 
     def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Any]:
@@ -259,7 +259,7 @@ class NetworkTask(Task):
 
         Returns:
             The network's outputs, and each window's `path`, `start` and `end` if the batch has them. With a
-            `ClipDataModule`, whose normal clips are the references, there is also each window's `score`.
+                `ClipDataModule`, whose normal clips are the references, there is also each window's `score`.
         """
         batch = as_batch(batch)
         result = {key: batch[key] for key in ("path", "start", "machine", "section") if key in batch}

@@ -7,7 +7,7 @@ from asd.training.tasks.network import NetworkTask
 
 
 class Reconstruction(NetworkTask):
-    """Learns to reproduce normal features. Its classes, which a sampler may balance, are the attribute combinations.
+    """Learns to reconstruct normal features. Its classes, which a sampler may balance, are the attribute combinations.
 
     Its arguments are those of `NetworkTask`.
     """
