@@ -24,6 +24,11 @@ _LIGHTNING = {
 
 
 def parser() -> argparse.ArgumentParser:
+    """Build the argument parser of `asd`.
+
+    Returns:
+        A parser with every command. Lightning's four commands are only listed, since they have their own parser.
+    """
     root = argparse.ArgumentParser(prog="asd", description=asd.__doc__)
     root.add_argument("--version", action="version", version=f"asd {asd.__version__}")
     commands = root.add_subparsers(title="commands", metavar="COMMAND", required=True)
@@ -35,7 +40,15 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Exit status: 0 for success, 1 for a problem with the input, 2 for a mistyped command."""
+    """Run a command.
+
+    Args:
+        arguments: The command and its options. By default they come from `sys.argv`.
+
+    Returns:
+        The exit status, which is 0 for success, 1 for a problem with the input and 130 after an interrupt. For a
+            mistyped command, argparse exits with status 2.
+    """
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):  # a file's name need not fit the terminal's encoding

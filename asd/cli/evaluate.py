@@ -41,7 +41,12 @@ def evaluate(options: Namespace) -> None:
 
 
 def evaluate_detector(detector: "Detector", options: Namespace) -> None:
-    """Print the figures of a `detector` on the labelled clips that the command's `options` name."""
+    """Score labelled clips, and print the official metrics.
+
+    Args:
+        detector: The detector.
+        options: A command's `data`, `machine`, `section`, `year` and `json`.
+    """
     from asd.clips import labelled_test_clips
     from asd.detector.assessment import held_out_verdicts, outcomes
 

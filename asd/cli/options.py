@@ -22,7 +22,16 @@ Commands = Any
 
 
 def command(commands: Commands, run: Callable[[Namespace], int | None], name: str | None = None) -> ArgumentParser:
-    """A command named after its function, with the docstring's first line as its summary."""
+    """Add a command. Its function's docstring is its help, and the first line is its summary.
+
+    Args:
+        commands: argparse's list of subcommands.
+        run: Takes the parsed options, and returns the exit status or None for success.
+        name: The command's name. By default it is the function's.
+
+    Returns:
+        The command's parser.
+    """
     summary = (run.__doc__ or "").splitlines()[0]
     parser = commands.add_parser(name or run.__name__, help=summary[0].lower() + summary[1:-1], description=run.__doc__)
     parser.set_defaults(run=run)
@@ -30,7 +39,16 @@ def command(commands: Commands, run: Callable[[Namespace], int | None], name: st
 
 
 def number(kind: type, low: float, high: float = 1e9) -> Callable[[str], Any]:
-    """An argument's type: an `int` or a `float` within limits."""
+    """Make the type of a numeric argument.
+
+    Args:
+        kind: `int` or `float`.
+        low: The lowest value that is accepted.
+        high: The highest value that is accepted.
+
+    Returns:
+        A function that parses and checks the argument's text.
+    """
 
     def parse(text: str) -> Any:
         with suppress(ValueError):
@@ -46,37 +64,72 @@ positive = number(int, 1)
 
 
 def add_seed(parser: ArgumentParser) -> None:
+    """Add `--seed`.
+
+    Args:
+        parser: A command's parser.
+    """
     parser.add_argument("--seed", type=number(int, 0, 2**32 - 1), default=0)
 
 
 def add_detector(parser: ArgumentParser) -> None:
+    """Add the detector's folder, `--machine`, `--section` and `--device`.
+
+    Args:
+        parser: A command's parser.
+    """
     parser.add_argument("detector", type=Path, metavar="DETECTOR", help="a folder that `asd train` wrote")
     add_unit(parser)
     add_device(parser)
 
 
 def add_device(parser: ArgumentParser) -> None:
-    """Add `--device` to a command's `parser`."""
+    """Add `--device`.
+
+    Args:
+        parser: A command's parser.
+    """
     summary = "where the networks run: cpu, cuda, cuda:N or mps (default: a GPU if one works)"
     parser.add_argument("--device", default="auto", help=summary)
 
 
 def add_unit(parser: ArgumentParser) -> None:
+    """Add `--machine` and `--section`.
+
+    Args:
+        parser: A command's parser.
+    """
     parser.add_argument("--machine", help="needed if the detector holds several and the audio's layout does not say")
     parser.add_argument("--section", help="likewise")
 
 
 def add_data(parser: ArgumentParser, name: str = "DATA") -> None:
+    """Add the positional argument for one or more folders, manifests or audio files.
+
+    Args:
+        parser: A command's parser.
+        name: What the help calls the argument.
+    """
     parser.add_argument("data", type=Path, nargs="+", metavar=name, help="folders, CSV manifests or audio files")
 
 
 def add_rate(parser: ArgumentParser, default: float | None = 0.05) -> None:
+    """Add `--false-alarm-rate`.
+
+    Args:
+        parser: A command's parser.
+        default: The value when the option is not given.
+    """
     summary = "the share of normal recordings that may be flagged" + (f" (default: {default})" if default else "")
     parser.add_argument("--false-alarm-rate", type=float, default=default, metavar="RATE", help=summary)
 
 
 def add_training(parser: ArgumentParser) -> None:
-    """What `recipe_from` and `execution_from` read."""
+    """Add `--machine`, `--channel`, `--work`, and the options that `recipe_from` and `execution_from` read.
+
+    Args:
+        parser: A command's parser.
+    """
     parser.add_argument("--machine", help="use this machine only, or name recordings that have no machine")
     parser.add_argument(
         "--channel", type=int, help="the audio channel, from 0 (default: 0, unless another is far louder)"
@@ -97,6 +150,14 @@ def add_training(parser: ArgumentParser) -> None:
 
 
 def assignments(texts: Sequence[str]) -> dict[str, Any]:
+    """Parse the values of an option such as `--set`.
+
+    Args:
+        texts: Each has the form `KEY=VALUE`, where the value is YAML.
+
+    Returns:
+        The values by key.
+    """
     from asd.settings import parse
 
     if bare := [text for text in texts if "=" not in text]:
@@ -105,6 +166,16 @@ def assignments(texts: Sequence[str]) -> dict[str, Any]:
 
 
 def recipe_from(options: Namespace, name: str, changes: dict[str, Any] | None = None) -> "Recipe":
+    """Load a recipe with the changes that the options ask for.
+
+    Args:
+        options: A command's `set`, `variant`, `quick` and `encoder`.
+        name: A shipped recipe's name, or a YAML file.
+        changes: More values by dotted name. They override those of `--set`.
+
+    Returns:
+        The recipe.
+    """
     from asd.recipes.recipe import Recipe
 
     return Recipe.load(
@@ -113,6 +184,14 @@ def recipe_from(options: Namespace, name: str, changes: dict[str, Any] | None = 
 
 
 def execution_from(options: Namespace) -> "Execution":
+    """Collect the options that say where and how fits run.
+
+    Args:
+        options: A command's `jobs`, `cluster`, `cluster_set`, `track`, `device` and `refit`.
+
+    Returns:
+        Those settings.
+    """
     from asd.recipes.execution import Execution
 
     return Execution(
@@ -121,6 +200,14 @@ def execution_from(options: Namespace) -> "Execution":
 
 
 def detector_from(options: Namespace) -> "Detector":
+    """Load the detector that a command names, and warn if it is a quick trial.
+
+    Args:
+        options: A command's `detector` and `device`.
+
+    Returns:
+        The detector.
+    """
     from asd.detector import Detector
 
     detector = Detector.load(options.detector, options.device)
@@ -130,7 +217,14 @@ def detector_from(options: Namespace) -> "Detector":
 
 
 def clips_from(options: Namespace) -> "list[Clip]":
-    """Where the data holds several machines or sections, the options pick among them; otherwise they name it."""
+    """List the clips that a command names.
+
+    Args:
+        options: A command's `data`, `machine` and `section`.
+
+    Returns:
+        The clips. If some belong to the given machine or section, those of other ones are left out.
+    """
     from asd.clips import narrow, read_clips
 
     return narrow(read_clips(options.data), options.machine, options.section)

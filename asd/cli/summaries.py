@@ -1,4 +1,4 @@
-"""What the commands say about a detector that they have saved."""
+"""The summaries that the commands print after saving a detector."""
 
 import textwrap
 from collections.abc import Sequence
@@ -43,13 +43,13 @@ def saved(detector: "Detector", folder: Path) -> str:
 
 
 def taught(clips: "Sequence[Taught]") -> str:
-    """Say how strange each added clip was.
+    """List the score that each added clip had before it was added.
 
     Args:
         clips: What `update` added.
 
     Returns:
-        A table with the strangest first, and a warning if any was flagged.
+        A table with the most anomalous clip first, and a warning if any was flagged.
     """
     rows = [
         [clip.path, f"{before.score:.4g}", f"{before.threshold:.4g}", f"{min(deviations, 999):.1f}", before.status]

@@ -22,7 +22,16 @@ def printable(value: object) -> str:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], markdown: bool = False) -> str:
-    """Cells stay as they are given, so that section 00 is not 0. Control characters and markup become plain text."""
+    """Format a table. Control characters and markup in the cells become plain text.
+
+    Args:
+        header: The columns' names.
+        rows: The cells. They are not parsed as numbers, so section `00` does not become `0`. None is an empty cell.
+        markdown: Write a Markdown table in place of a plain one.
+
+    Returns:
+        The table, without a final newline.
+    """
     special = r"[\\`*_\[\]<>|&]" if markdown else "(?!)"
 
     def plain(cell: object) -> str:
@@ -33,10 +42,26 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], markdown: boo
 
 
 def percent(fraction: float | None) -> str:
+    """Format a fraction as a percentage.
+
+    Args:
+        fraction: The value, or None.
+
+    Returns:
+        The percentage with one decimal and without a percent sign, or an empty string for None.
+    """
     return "" if fraction is None else f"{100 * fraction:.1f}"
 
 
 def evaluation(figures: Mapping[str, Any]) -> str:
+    """Format the official metrics.
+
+    Args:
+        figures: What `asd.evaluation.evaluate` gave.
+
+    Returns:
+        A table in percent with a row for each section and one for all, followed by the official score.
+    """
     shown = [key for key in FIGURES if any(key in row for row in figures["sections"])]
     rows = [
         [row["machine"], f"{row['section']} {row.get('domain', '')}".strip(), f"{row['normal']}+{row['anomalies']}"]

@@ -1,1 +1,1 @@
-"""A detector at work: ONNX export, live monitoring and the server."""
+"""Deploying a detector: ONNX export, live monitoring and the HTTP server."""

@@ -1,4 +1,4 @@
-"""An ONNX file is written only after it has been run and found right."""
+"""Writing an ONNX file only after its outputs have been checked in ONNX Runtime."""
 
 import glob
 import shutil
@@ -18,6 +18,16 @@ from asd.files import exclusive
 
 
 def probe_signals(rate: int, window: int, shortest: int) -> Iterator[tuple[str, Wave]]:
+    """Generate the signals on which an exported model is checked.
+
+    Args:
+        rate: The sample rate in Hz.
+        window: The usual length in samples.
+        shortest: The shortest length that the model takes, in samples.
+
+    Yields:
+        The name and the samples of a pure tone, of near-silence, and of noise at four lengths.
+    """
     rng = np.random.default_rng(0)
     yield "a pure tone", (0.1 * np.sin(2 * np.pi * 0.0277 * np.arange(window))).astype(np.float32)
     yield "near-silence", rng.normal(0, SILENCE, window).astype(np.float32)
@@ -31,7 +41,19 @@ def write_checked(
     metadata: Mapping[str, object],
     check: Callable[[onnxruntime.InferenceSession], float],
 ) -> float:
-    """Weights beside the model get a new name each time, so that the earlier pair stays whole until it is replaced."""
+    """Save a model to a temporary file, check it, and only then move it into place.
+
+    An external weights file gets a new name each time, so that the earlier model still loads until it is replaced.
+
+    Args:
+        model: The model.
+        out: The ONNX file.
+        metadata: The model's properties. asd's version is added.
+        check: Runs the saved model, raises an error if it is wrong, and otherwise returns its largest deviation.
+
+    Returns:
+        What `check` returned.
+    """
     weights, scratch = f"{out.name}.{uuid.uuid4().hex[:8]}.weights", out.with_name(f".{out.name}.partial")
     with exclusive(out):
         shutil.rmtree(scratch, ignore_errors=True)  # what a killed export left

@@ -31,7 +31,15 @@ class _Outputs(nn.Module):
 
 
 def export_safetensors(network: StoredNetwork, out: Path) -> Path:
-    """Returns the config's path. `asd.parts.rebuild` makes the network from it."""
+    """Write a network's weights, and beside them the JSON config that `asd.parts.rebuild` takes.
+
+    Args:
+        network: The network.
+        out: The safetensors file.
+
+    Returns:
+        The config's path.
+    """
     with replacing(out) as temporary:
         temporary.write_bytes(serialise(network.module.state_dict()))
     write_json(out.with_suffix(".json"), network.description)
@@ -39,7 +47,15 @@ def export_safetensors(network: StoredNetwork, out: Path) -> Path:
 
 
 def export_onnx(network: StoredNetwork, out: Path) -> None:
-    """From `waveform` to `embedding`, and to `logits` and `error` where the network has them."""
+    """Write a network as ONNX, if it agrees with the torch network on test signals.
+
+    The input is `waveform`, or `features` for a network of precomputed features. The outputs are `embedding`, and
+    `logits` and `error` where the network has them.
+
+    Args:
+        network: A fit's network.
+        out: The ONNX file.
+    """
     from asd.deploy import graphs
     from asd.deploy.checking import probe_signals, write_checked
 

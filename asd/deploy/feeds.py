@@ -20,9 +20,17 @@ _PATIENCE = 15  # times `settle`, before a file that stays unreadable is given u
 
 
 def new_files(folder: Path, settle: float, follow: bool = True, channel: int = 0) -> Iterator[Clip | None]:
-    """Each file once it is whole and has not changed for `settle` seconds, oldest first. `None` marks a quiet poll.
+    """Poll a folder for recordings. A file that changes is given again.
 
-    Without `follow`, it ends when no file is left waiting.
+    Args:
+        folder: The folder, including its subfolders.
+        settle: The seconds for which a file must be unchanged. With `follow`, one that cannot be read to its end is
+            held back for 15 times as long.
+        follow: Keep polling. Otherwise it ends when no file is left waiting.
+        channel: The channel that is read to check that a file is complete.
+
+    Yields:
+        Each settled file's clip, oldest first, and None after each poll.
     """
     done: dict[Path, tuple[int, int]] = {}
     waiting: dict[Path, tuple[tuple[int, int], float]] = {}
@@ -49,7 +57,18 @@ def new_files(folder: Path, settle: float, follow: bool = True, channel: int = 0
 
 
 def raw_blocks(stream: BinaryIO, sample_format: str, channels: int, size: int, timeout: float) -> Iterator[Wave | None]:
-    """Blocks of `size` frames by channels, of which the last may be shorter. `None` when none came in `timeout`."""
+    """Read interleaved raw audio from a stream until it ends.
+
+    Args:
+        stream: The stream.
+        sample_format: `s16le`, `s32le` or `f32le`.
+        channels: The number of channels.
+        size: Frames per block. The last block may be shorter.
+        timeout: The seconds to wait for a block.
+
+    Yields:
+        Blocks of shape (frames, channels) with a full scale of 1, and None whenever the timeout passes.
+    """
     kind = np.dtype(FORMATS[sample_format])
     frame, scale = kind.itemsize * channels, 2.0 ** (1 - 8 * kind.itemsize) if kind.kind == "i" else 1
     arrived: queue.Queue[bytes] = queue.Queue(maxsize=4)
@@ -88,5 +107,5 @@ def _whole(clip: Clip, channel: int) -> bool:
     try:
         examine(clip, channel)
     except AsdError as error:
-        return isinstance(error, SilentRecordingError)  # whole, and a dead microphone must not wait
+        return isinstance(error, SilentRecordingError)  # a silent file is complete, and is reported at once
     return True

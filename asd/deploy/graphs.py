@@ -87,7 +87,17 @@ def _quietly() -> Iterator[None]:
 
 
 def trace_window(module: nn.Module, outputs: Sequence[str], shortest: int, usual: int) -> onnx.ModelProto:
-    """A graph from `window` (1 by samples) to the outputs, with every name prefixed `inner_`."""
+    """Export a module that takes one window of any length.
+
+    Args:
+        module: It takes a waveform of shape (1, samples).
+        outputs: The names of its outputs.
+        shortest: The fewest samples that the graph must take.
+        usual: The length in samples of the example that is traced.
+
+    Returns:
+        A graph from `window` to the outputs, with the prefix `inner_` on every name.
+    """
     example = 0.02 * torch.randn(1, usual, generator=torch.Generator().manual_seed(0))
     return trace(module, {"window": example}, ({1: torch.export.Dim.DYNAMIC(min=shortest)},), outputs, "inner_")
 
@@ -99,6 +109,18 @@ def trace(
     outputs: Sequence[str],
     prefix: str,
 ) -> onnx.ModelProto:
+    """Export a module to ONNX.
+
+    Args:
+        module: The module. It is put in evaluation mode.
+        inputs: An example of each argument, by the name of the graph's input.
+        free_sizes: The `dynamic_shapes` of `torch.onnx.export`, or None if all shapes are fixed.
+        outputs: The names of the outputs.
+        prefix: It is put before every name in the graph.
+
+    Returns:
+        The graph.
+    """
     try:
         with _quietly(), torch.no_grad():
             program = torch.onnx.export(
@@ -119,7 +141,7 @@ def trace(
     optimizer.fold_constants(program.model)  # or the runtime warns of each cast that it cannot fold
     optimizer.remove_unused_nodes(program.model)
     model = onnx.compose.add_prefix(program.model_proto, prefix, inplace=True)
-    for node in model.graph.node:  # the exporter notes source paths of this machine
+    for node in model.graph.node:  # the exporter records local source paths in them
         del node.metadata_props[:]
     return model
 
@@ -132,10 +154,19 @@ def over_windows(
     last: onnx.ModelProto | None = None,
     whole: float = WHOLE,
 ) -> onnx.ModelProto:
-    """Run `inner` on the windows that `asd.audio.slide` cuts, or without `window` on whole clips.
+    """Run a graph on each window that `asd.audio.slide` would cut from a batch of waveforms.
 
-    `after` is ONNX text. It finds each inner output stacked as `all_NAME`, and `batch`, `count` and `length`. It
-    also feeds and reads the graph `last`.
+    Args:
+        inner: What `trace_window` gave.
+        window: The length of a window in samples, or None to run on whole clips.
+        outputs: The model's outputs, as ONNX text.
+        after: ONNX text that makes them. It finds each inner output stacked as `all_NAME`, the number of clips as
+            `batch`, the windows per clip as `count`, and the samples per window as `length`.
+        last: A graph that `after` feeds and reads.
+        whole: A clip of up to this many windows is taken as one.
+
+    Returns:
+        A model whose input is `waveform`, of shape (batch, samples).
     """
     window = window or 2**60
     sizes = {"window": window, "whole": int(WHOLE * window), "hop": window // 2, "hop_less_one": window // 2 - 1}
@@ -184,7 +215,14 @@ def _looped(
 
 
 def save(model: onnx.ModelProto, path: Path, metadata: Mapping[str, object], weights_name: str) -> None:
-    """One file, or past ONNX's size limit the weights in `weights_name` beside it."""
+    """Write a model as one file, or with its weights in a second file if it exceeds ONNX's size limit.
+
+    Args:
+        model: What `over_windows` or `over_arrays` gave. Its producer and properties are set in place.
+        path: The ONNX file.
+        metadata: The model's properties, which are stored as text.
+        weights_name: The name of the second file, beside `path`.
+    """
     model.producer_name = "asd"
     onnx.helper.set_model_props(model, {key: str(value) for key, value in metadata.items()})
     body = next(node for node in model.graph.node if node.op_type == "Loop").attribute[0].g

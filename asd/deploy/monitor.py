@@ -1,4 +1,4 @@
-"""Judging live audio window by window, and deciding when that is an alarm."""
+"""Scoring live audio window by window, and deciding when to raise an alarm."""
 
 import time
 from collections import defaultdict, deque
@@ -19,7 +19,17 @@ Event = dict[str, Any]
 
 
 class Monitor:
-    """An alarm is `needed` windows of the last `among` that are not normal. Windows do not overlap."""
+    """Scores consecutive windows, and raises an alarm when enough recent ones are not normal.
+
+    Windows do not overlap, except that a file's last window ends with the file.
+
+    Args:
+        detector: A detector of audio.
+        machine: Needed if the detector holds several and the files' paths do not say which.
+        section: The section, with the same rule.
+        needed: How many windows that are not normal raise an alarm.
+        among: How many of a section's latest windows are counted.
+    """
 
     def __init__(
         self,
@@ -37,7 +47,15 @@ class Monitor:
             _ = own.audio_settings, own.sample_rate  # refuses features, and loads the networks
 
     def files(self, clips: Iterable[Clip | None], timeout: float) -> Iterator[Event]:
-        """A file's time is taken to end when it was last written."""
+        """Score files as they arrive. A file is taken to end at the time when it was last written.
+
+        Args:
+            clips: What `asd.deploy.feeds.new_files` gives.
+            timeout: The seconds without a file after which `no data` is reported.
+
+        Yields:
+            An event for each window, each error and each timeout. Every event has `time`, `status` and `alarm`.
+        """
         last_arrival = time.monotonic()
         for clip in clips:
             if clip:
@@ -48,7 +66,15 @@ class Monitor:
                 last_arrival = time.monotonic()
 
     def stream(self, blocks: Iterable[Wave | None], rate: int) -> Iterator[Event]:
-        """Blocks of one window each, as frames by channels."""
+        """Score a stream of raw audio. A block that is too short to score is skipped.
+
+        Args:
+            blocks: One window each, of shape (frames, channels). None is reported as `no data`.
+            rate: Their sample rate in Hz.
+
+        Yields:
+            An event for each block. Every event has `time`, `status` and `alarm`.
+        """
         own, start = self.detector.profile(self.machine, self.section), 0.0
         for block in blocks:
             if block is None:
@@ -102,7 +128,7 @@ class Monitor:
 
 
 def _windows(own: SectionDetector, source: Source) -> Iterator[tuple[float, Wave]]:
-    """Every other one of the half-overlapping windows, and the last, which ends with the recording."""
+    """Yield every other one of the half-overlapping windows, and the last, which ends with the recording."""
     skipped = None
     for number, window in enumerate(own.audio.windows(source, own.sample_rate)):
         skipped = window if number % 2 else None

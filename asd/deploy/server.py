@@ -24,7 +24,7 @@ from asd.report.pages import render
 from asd.report.pictures import draw, png
 
 MAX_HOURS = 1
-"""Of an upload, since a small compressed file can hold many."""
+"""The longest upload in hours. The limit on bytes is not enough, since a small compressed file can hold many."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,14 @@ class Result(Verdict):
 
 
 def is_loopback(host: str) -> bool:
+    """Tell whether an address can be reached only from this computer.
+
+    Args:
+        host: An IP address or a host name. Names are not resolved.
+
+    Returns:
+        Whether it is a loopback address or `localhost`.
+    """
     try:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
@@ -88,7 +96,19 @@ def create_app(
     token: str | None = None,
     max_bytes: int = 100_000_000,
 ) -> FastAPI:
-    """`machine` and `section` are for requests that name none."""
+    """Make the web application, with `POST /score`, `GET /health`, an upload page and `/docs`.
+
+    Args:
+        detector: A detector of audio.
+        machine: The machine for requests that name none.
+        section: The section for requests that name none.
+        token: The bearer token that every request but a GET must send. Without one, a request must be addressed to a
+            loopback host.
+        max_bytes: The size of the largest request body.
+
+    Returns:
+        The application.
+    """
     app = FastAPI(title="asd", version=asd.__version__, docs_url=None, redoc_url=None)  # those load outside scripts
     app.add_middleware(_Guard, token=token, max_bytes=max_bytes)
     units, defaults = [own.unit for own in detector.select(machine, section)], (machine, section)
@@ -137,6 +157,13 @@ def create_app(
 
 
 def serve(app: FastAPI, host: str, port: int) -> None:
+    """Run the application with uvicorn until it is stopped.
+
+    Args:
+        app: What `create_app` gave.
+        host: The address to listen on.
+        port: The TCP port.
+    """
     import uvicorn
 
     uvicorn.run(app, host=host, port=port)

@@ -1,4 +1,4 @@
-"""What a user keeps: networks, scorers, fusion and thresholds for each machine and section."""
+"""The trained detector: networks, scorers, fusion and thresholds for each machine and section."""
 
 from asd.detector.detector import Detector
 from asd.detector.verdict import Verdict

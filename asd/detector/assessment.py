@@ -26,14 +26,14 @@ def held_out_results(
 ) -> list[Scored | AsdError]:
     """Score clips, of which some may have been in the training data.
 
-    Such a clip is known by its content. It gets the score that it got while it was held out, or is left out if a
+    Such a clip is recognised by its hash. It gets the score that it got while it was held out, or is left out if a
     network was trained on it.
 
     Args:
         detector: The detector.
         clips: The files.
         machine: The machine of all clips, in place of what their layout says.
-        section: Likewise.
+        section: The section of all clips, in the same way.
         score: Gives the verdicts of the new clips if they are already known. No note is logged then.
 
     Returns:
@@ -66,13 +66,13 @@ def held_out_results(
 def held_out_verdicts(
     detector: Detector, clips: Sequence[Clip], machine: str | None = None, section: str | None = None
 ) -> list[Scored]:
-    """Do as `held_out_results`, and refuse the lot if any file is bad.
+    """Do as `held_out_results`, but raise one error if any file is bad.
 
     Args:
         detector: The detector.
         clips: The files.
         machine: The machine of all clips, in place of what their layout says.
-        section: Likewise.
+        section: The section of all clips, in the same way.
 
     Returns:
         Each clip that is not left out, with its verdict.
@@ -94,7 +94,7 @@ def comparable_score(detector: Detector, verdict: Verdict) -> float:
 
 
 def outcomes(detector: Detector, scored: Iterable[Scored]) -> list[Outcome]:
-    """Pair verdicts with the truth.
+    """Pair verdicts with the clips' labels.
 
     Args:
         detector: The detector that gave the verdicts.

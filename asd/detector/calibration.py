@@ -41,8 +41,8 @@ def calibrate(section: SectionDetector) -> None:
     sampled, has_subsets = collected.sampled(excluded), scores.shape[1] > 1
     threshold = _threshold(lasting, collected, sampled, rate)
     if has_subsets:
-        # Thuds do not reach a lasting score, so its tail is exponential. A rare stretch lifts one band, by that
-        # band's deviations, however steady the fusion usually is.
+        # Short transients do not affect a lasting score, so its tail is exponential. A rare stretch raises one band's
+        # score on the scale of that band's deviation, however small the fused score's deviation is.
         threshold = replace(threshold, tail_shape=0.0, tail_scale=max(threshold.tail_scale, 1.0))
     elif section.tree.standardise and section.tree.method == "soft_max":
         threshold = replace(threshold, tail_scale=max(threshold.tail_scale, 1.0))
@@ -83,7 +83,7 @@ def _threshold(scores: Tensor, collected: CalibrationSet, sampled: Tensor, rate:
 
 
 def _note_scores(section: SectionDetector, collected: CalibrationSet, lasting: Tensor, passing: Tensor) -> None:
-    """Each record keeps what its windows would have scored as recordings of their own."""
+    """Store in each record what its windows would have scored as recordings of their own."""
     rows, decision = collected.unchanged, section.decision
     windows = decision.scale.compress(torch.stack([lasting, passing, 0 * lasting], 1)[rows]).double()
     scores = decision(windows[:, None], torch.tensor(section.audio.window, dtype=torch.float64)).score
@@ -109,7 +109,7 @@ def _left_out(section: SectionDetector, numbers: Tensor, cause: str) -> list[Lef
 
 
 def _faintest(flagged: Tensor, collected: CalibrationSet, sampled: Tensor) -> dict[str, int | None]:
-    """A level counts as caught if most of its probes are flagged, and so is every louder level."""
+    """A level counts as detected if most of its probes are flagged, and so is every louder level."""
     faintest: dict[str, int | None] = {}
     for kind in (kind for kind in PROBES if (sampled & (collected.kinds == kind)).any()):
         faintest[kind.name.lower()] = None

@@ -1,4 +1,4 @@
-"""The networks' outputs for one section's normal windows. Calibration needs nothing else, so the audio can go."""
+"""The networks' outputs for one section's normal windows. Calibration needs only these, not the audio."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -62,7 +62,7 @@ class CalibrationSet:
             excluded: The windows that are left out.
 
         Returns:
-            Whether each query comes from a window that is neither left out nor taught.
+            Whether each query comes from a window that is neither left out nor among `taught`.
         """
         return ~torch.isin(self.windows, torch.cat([excluded, self.taught]))
 

@@ -37,7 +37,7 @@ class Crop(NamedTuple):
     number: int = 0
     """Tells the changed copies of one kind apart."""
     level: int = 0
-    """Of an added fault, in dB."""
+    """The level of an added fault, in dB."""
     tolerance: Tolerance | None = None
 
     def of(self, samples: Wave, rate: int) -> Wave:
@@ -236,7 +236,7 @@ def _read_from(tree: Node, network: str, to_fit: bool) -> list[str]:
 
 
 class _Table:
-    """Rows are written in place. Thousands of small tensors between large passing ones would fragment the heap."""
+    """Rows are written in place. Thousands of small tensors between large temporary ones would fragment the heap."""
 
     def __init__(self, rows: int) -> None:
         self.rows = rows

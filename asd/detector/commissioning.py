@@ -9,7 +9,7 @@ from asd.detector.threshold import clips_needed
 
 ENOUGH_TAKES = 5
 _MOST_LISTED = 20
-_SENSITIVE_DB = -6  # a detector that is ready catches each kind of added fault at this level or below
+_SENSITIVE_DB = -6  # a detector that is ready detects each kind of added fault at this level or below
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,9 @@ class Commissioning:
     in_sample: bool
     left_out: list[LeftOut] = field(default_factory=list)
     lone_takes: list[str] = field(default_factory=list)
-    """A recording of each take that sounds unlike every other take."""
+    """A recording of each take that is far from every other take."""
     faintest: dict[str, int | None] = field(default_factory=dict)
-    """For an added `tone`, `impacts` and `leak`, the faintest level in dB that is caught, or None."""
+    """For an added `tone`, `impacts` and `leak`, the faintest level in dB that is detected, or None."""
     known_faults: list[bool] = field(default_factory=list)
     """For each labelled anomaly beside the training clips, whether it is flagged."""
 
@@ -59,12 +59,12 @@ class Commissioning:
 
     @property
     def state(self) -> Literal["ready", "record more", "unusable"]:
-        """The verdict on the detector."""
+        """Whether the detector is `ready`, needs more recordings, or is `unusable`."""
         return "unusable" if self._blindness() else "record more" if self.advice else "ready"
 
     @property
     def advice(self) -> list[str]:
-        """What stands between the detector and `ready`, in sentences."""
+        """The reasons why the detector is not `ready`, and what to do about them, in sentences."""
         advice = self._blindness()
         weak = [kind for kind, level in self.faintest.items() if level is None or level > _SENSITIVE_DB]
         if advice or weak:

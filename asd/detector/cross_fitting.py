@@ -1,4 +1,4 @@
-"""Fitting a tree's scorers and fusions, and scoring each query as if its take had never been recorded."""
+"""Fitting a tree's scorers and fusions, and scoring each query with its own take held out."""
 
 from dataclasses import dataclass, replace
 
@@ -11,8 +11,8 @@ from asd.detector.perturbations import Kind
 from asd.scorers import Neighbours, References
 
 _FOLDS = 12
-_MANY = 500  # groups: one of them no longer sways the whitening, so excluding it as a neighbour is enough
-_POOLED_WEIGHT = 16  # in clips: how far a band's spread is drawn to that of all bands
+_MANY = 500  # groups: one of them hardly affects the whitening, so excluding it as a neighbour is enough
+_POOLED_WEIGHT = 16  # in clips: how far a band's spread is shrunk towards that of all bands
 _LEAST_SPREAD = 0.01  # of the mean, or in the logarithm
 _HARMLESS_SHARE, _HARMLESS_DEVIATIONS = 0.95, 1.5  # in each band, this share of harmless copies stays below this
 
@@ -95,7 +95,7 @@ class CrossFit:
         return torch.cat(scores)[torch.cat(order).argsort()]
 
     def _changes(self, leaf: Leaf, queries: dict[str, Tensor]) -> tuple[dict[str, Tensor], Tensor]:
-        """What each harmless change did to the outputs of its whole window, and the groups of those windows."""
+        """Give the difference that each harmless change made to its window's outputs, and those windows' groups."""
         collected = self.collected
         copies = torch.nonzero((collected.kinds == Kind.HARMLESS) & collected.sampled(self.excluded))[:, 0]
         origins = ((collected.windows[copies, None] == collected.windows) & collected.unchanged).byte().argmax(1)
@@ -103,7 +103,7 @@ class CrossFit:
         return {name: value[copies] - value[origins] for name, value in whole.items()}, collected.groups[copies]
 
     def _measure(self, node: Node, scores: Tensor, logarithmic: bool) -> None:
-        """Store the node's mean and spread. The mean is raised in the bands that a harmless change would set off."""
+        """Store the node's mean and spread. The mean is raised in bands where harmless copies score high."""
         sampled = self.collected.sampled(self.excluded)
         parts = (scores[:, 1:] if scores.shape[1] > 1 else scores).double()
         normal = parts[sampled & self.collected.unchanged]

@@ -18,7 +18,7 @@ STOPPED_DB, DEAD_DB = 5, 30
 LASTING, PASSING, LEVEL = range(3)
 """The columns of a window's scores.
 
-The lasting score is that of the least strange subset, so no single stretch of the window can raise it. The passing
+The lasting score is that of the least anomalous subset, so no single stretch of the window can raise it. The passing
 score is that of the whole window. The level is in dB.
 """
 _RECURS, _WITHIN = 3, 6  # separate windows
@@ -41,7 +41,7 @@ class Decision:
         window: The usual length of a window.
         scale: Compresses the thresholds as the scores were compressed.
         threshold: For the lasting scores.
-        passing: For the passing scores, or None if the networks see only whole windows.
+        passing: For the passing scores, or None if the networks give no subsets.
         quietest: The level of the quietest normal window, or None for features.
     """
 
@@ -84,17 +84,17 @@ class Decision:
         return Decided(score, threshold, status)
 
     def lines(self, count: int, seconds: Tensor) -> Tensor:
-        """Give the line that each of a recording's windows must pass, from its worst window to its best.
+        """Give the threshold for each of a recording's windows, from the highest-scoring one to the lowest.
 
-        Many windows have many chances to pass, so the line for the worst one rises with their number. The kth worst
-        has fewer chances and a lower line (Simes 1986), which catches a fault that lasts.
+        More windows give more chances of a false alarm, so the first threshold rises with their number. The kth
+        highest score has a lower threshold (Simes 1986), which detects a fault that lasts.
 
         Args:
             count: The number of windows.
-            seconds: The length of each.
+            seconds: The length of each window.
 
         Returns:
-            The lines, compressed as scores are.
+            The thresholds, of shape (count,), compressed as scores are.
         """
         ranks = torch.arange(1, count + 1, dtype=seconds.dtype)
         separate = (ranks[-1] + self.threshold.overlap - 1) / self.threshold.overlap
@@ -109,7 +109,7 @@ class Decision:
             seconds: The length of their windows.
 
         Returns:
-            The shifted scores, or very low ones if the networks see only whole windows.
+            The shifted scores, or very low ones if the networks give no subsets.
         """
         if self.passing is None:
             return torch.full_like(passing, -SILENT_SCORE)
@@ -118,13 +118,13 @@ class Decision:
 
 
 def _counts(marked: Tensor, before: int, after: int) -> Tensor:
-    """For each window, the marked ones among itself and those before and after it."""
+    """For each window, count the marked ones among itself and those before and after it."""
     sums = functional.pad(marked.to(torch.float32), (before + 1, after)).cumsum(1)
     return sums[:, before + after + 1 :] - sums[:, : -(before + after + 1)]
 
 
 def _highest_passed(scores: Tensor, lines: Tensor) -> Tensor:
-    """The highest line that its window passes, or else the line of the worst window."""
+    """Give the highest threshold that the score of its rank exceeds, or else the threshold of the highest score."""
     passed = scores.sort(1, descending=True).values > lines
     return torch.where(passed.any(1), torch.where(passed, lines, lines[-1]).amax(1), lines[0])
 

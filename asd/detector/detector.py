@@ -1,4 +1,4 @@
-"""The detector as users hold it."""
+"""The public interface for loading a detector, scoring recordings with it and saving it."""
 
 import os
 from collections import defaultdict
@@ -59,7 +59,7 @@ class Detector:
 
     @property
     def units(self) -> list[Unit]:
-        """The machines and sections that the detector knows."""
+        """The machines and sections that the detector was trained on."""
         return list(self.sections)
 
     def score(
@@ -78,7 +78,7 @@ class Detector:
                 trained on features takes a `.npy` file or such an array.
             sample_rate: The rate of an array, in Hz.
             machine: Needed if the detector holds several and the file's path does not say which.
-            section: Likewise.
+            section: The section, with the same rule.
             channel: The channel to score, in place of the one that was trained on.
 
         Returns:
@@ -105,7 +105,7 @@ class Detector:
         Args:
             clips: What `asd.clips.read_clips` gave.
             machine: The machine of all clips, in place of what their layout says.
-            section: Likewise.
+            section: The section of all clips, in the same way.
             channel: The channel to score, in place of the one that was trained on.
 
         Returns:
@@ -123,7 +123,7 @@ class Detector:
         Args:
             clips: The files.
             machine: The machine of all clips, in place of what their layout says.
-            section: Likewise.
+            section: The section of all clips, in the same way.
             channel: The channel to score, in place of the one that was trained on.
 
         Yields:
@@ -151,7 +151,7 @@ class Detector:
         Args:
             clips: The files.
             machine: The machine of all clips, in place of what their layout says.
-            section: Likewise.
+            section: The section of all clips, in the same way.
 
         Returns:
             For each clip, its section's detector or the reason why there is none.

@@ -20,7 +20,13 @@ Method = Literal["mean", "soft_max"]
 
 
 class Node(nn.Module):
-    """Gives scores of shape (batch, subsets, bands). `mean` and `spread` are those of normal clips."""
+    """A scorer or a fusion in the tree. It gives scores of shape (batch, subsets, bands).
+
+    Its `mean` and `spread` are those of normal clips' scores, by which the fusion above it standardises them.
+
+    Args:
+        name: The node's name.
+    """
 
     mean: Tensor
     spread: Tensor
@@ -34,6 +40,11 @@ class Node(nn.Module):
         self.register_load_state_dict_pre_hook(resize_buffers)
 
     def leaves(self) -> Iterator["Leaf"]:
+        """Walk the tree.
+
+        Returns:
+            The leaves at or below this node.
+        """
         return (node for node in self.modules() if isinstance(node, Leaf))
 
 
@@ -92,7 +103,17 @@ class Leaf(Node):
 
 
 class Fusion(Node):
-    """A weighted mean of its members, or their log-sum-exp, so that one high member is enough."""
+    """A weighted mean of its members' scores, or their log-sum-exp, under which one high member is enough.
+
+    Args:
+        name: The node's name.
+        members: The nodes that are fused.
+        weights: One for each member. By default they are equal.
+        method: `mean`, or `soft_max` for the log-sum-exp.
+        standardise: Have calibration measure each member's mean and spread on normal clips.
+        log_odds: For each member, whether its scores are turned into log-odds first. By default this is done to
+            probabilities if `standardise` is set.
+    """
 
     def __init__(
         self,
@@ -112,9 +133,25 @@ class Fusion(Node):
         self.is_probability = method == "mean" and not standardise and all(m.is_probability for m in members)
 
     def forward(self, outputs: NetworkOutputs) -> Tensor:
+        """Score a batch.
+
+        Args:
+            outputs: Each network's outputs.
+
+        Returns:
+            Scores of shape (batch, subsets, 1).
+        """
         return self.combine(self.member_scores(outputs))
 
     def member_scores(self, outputs: NetworkOutputs) -> list[Tensor]:
+        """Score a batch with each member.
+
+        Args:
+            outputs: Each network's outputs.
+
+        Returns:
+            Each member's scores less its `mean` and divided by its `spread`, of shape (batch, subsets, bands).
+        """
         scores = [self.unsaturated(index, member(outputs)) for index, member in enumerate(self.members)]
         return [(score - member.mean) / member.spread for score, member in zip(scores, self.members, strict=True)]
 
@@ -133,7 +170,7 @@ class Fusion(Node):
         return (scores + 1e-30).log() - (1.001 - scores).log()  # float32 cannot resolve probabilities nearer to 1
 
     def terms(self, scores: Sequence[Tensor]) -> Tensor:
-        """Weigh the members' scores.
+        """Weight the members' scores.
 
         Args:
             scores: What `member_scores` gave.
@@ -224,6 +261,14 @@ def _log_sum_exp(scores: Tensor) -> Tensor:
 
 
 def describe_tree(node: Node) -> dict[str, Any]:
+    """Describe a tree for saving. What was fitted is not included; that is in its `state_dict`.
+
+    Args:
+        node: The root of the tree.
+
+    Returns:
+        Its structure and settings, as JSON values.
+    """
     if isinstance(node, Leaf):
         return {
             "name": node.name,
@@ -243,6 +288,14 @@ def describe_tree(node: Node) -> dict[str, Any]:
 
 
 def rebuild_tree(description: dict[str, Any]) -> Node:
+    """Build a tree from its description.
+
+    Args:
+        description: What `describe_tree` gave.
+
+    Returns:
+        The root of the tree, which is not fitted yet.
+    """
     if "scorer" in description:
         return Leaf(**description | {"scorer": rebuild(description["scorer"])})
     members = [rebuild_tree(member) for member in description["members"]]

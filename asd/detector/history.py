@@ -38,7 +38,7 @@ def history_of(index: Index) -> list[Change]:
 
 
 def needs_entry(earlier: Index, units: list[Index], change: str | None) -> str | None:
-    """Decide whether replacing a detector is recorded, and warn if that drops what was taught.
+    """Decide whether replacing a detector is recorded, and warn if that drops clips that `update` added.
 
     Args:
         earlier: The index that is being replaced.

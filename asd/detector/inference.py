@@ -1,4 +1,4 @@
-"""The one way from windows to the networks' outputs. Validation, calibration and scoring all take it."""
+"""Batching windows and extracting the networks' outputs, for validation, calibration and scoring alike."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeVar
@@ -40,7 +40,7 @@ def batched(
     """Stack windows of equal length, in constant memory. No window is padded, since that would change its score.
 
     Args:
-        windows: Each window's samples, with any key by which the caller knows it again.
+        windows: Each window's samples, with any key by which the caller identifies it.
         device: Where the batches will run, which decides their size.
         batch_size: Windows per batch, in place of the size that suits the device.
 

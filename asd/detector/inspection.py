@@ -1,4 +1,4 @@
-"""What lies behind a score: the networks' embeddings and each member's part in it."""
+"""Inspecting a score: the networks' embeddings and each member's contribution."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -76,7 +76,7 @@ def write_embeddings(
         detector: The detector.
         clips: The files.
         machine: The machine of all clips, in place of what their layout says.
-        section: Likewise.
+        section: The section of all clips, in the same way.
     """
     predictions = detector.predict_clips(clips, machine, section)
     rows = {i: own if isinstance(own, AsdError) else _row(detector, clips[i], own) for i, own in predictions}
@@ -99,6 +99,6 @@ def _row(detector: Detector, clip: Clip, prediction: Prediction) -> dict[str, ob
 
 
 def _deciding(section: SectionDetector, outputs: NetworkOutputs) -> int:
-    """The subset that gives the lasting score."""
+    """Find the subset that gives the lasting score."""
     scores = section.tree(outputs)[0, :, 0]
     return 1 + int(scores[1:].argmin()) if len(scores) > 1 else 0

@@ -1,4 +1,4 @@
-"""Finding the few training windows that are not normal, so that they cannot blind the detector."""
+"""Finding the few training windows that are not normal, so that they do not lower the detector's sensitivity."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -28,12 +28,12 @@ _SHORTEST_TAKE = 4  # windows; a shorter take cannot be split into blocks
 
 
 class Screening(NamedTuple):
-    """What does not belong with a section's other windows."""
+    """The windows and takes that are far from a section's other ones."""
 
     outliers: Tensor
     """The numbers of the windows to leave out, beside the stopped ones."""
     lone_takes: Tensor
-    """The groups of the takes that sound unlike every other take."""
+    """The groups of the takes that are far from every other take."""
 
 
 def few(count: int) -> int:
@@ -44,6 +44,7 @@ def few(count: int) -> int:
 
     Returns:
         An eighth of them up to nine, or a sixteenth of them if that is more, and at least two from ten windows on.
+            Among fewer than eight windows there are none.
     """
     return 0 if count < _FEWEST_WINDOWS else min(max(count // 8, 1 + (count >= 10)), max(9, count // 16))
 
@@ -132,7 +133,7 @@ def screen(tree: Fusion, collected: CalibrationSet) -> Screening:
 def in_blocks(collected: CalibrationSet, takes: Tensor) -> CalibrationSet:
     """Hold some takes out window by window, with a gap on either side, instead of whole.
 
-    A take that is the only one of its speed or load would otherwise count as normal variation, and blind the detector.
+    A take that is the only one of its speed or load would otherwise count as normal variation, and raise the threshold.
 
     Args:
         collected: The references and queries.
@@ -156,7 +157,7 @@ def _fence(usual: Tensor, harmless: Tensor) -> float:
 
 
 def _whole_windows(tree: Fusion, collected: CalibrationSet) -> CalibrationSet:
-    """Only the unchanged windows and their harmless copies, and of those only the outputs for the whole window."""
+    """Keep the unchanged windows and their harmless copies, and of those only the outputs for the whole window."""
     kept = collected.with_queries(collected.unchanged | (collected.kinds == Kind.HARMLESS))
     for network in {leaf.network for leaf in tree.leaves() if leaf.subsets}:
         kept.queries[network] = {name: value[:, :1] for name, value in kept.queries[network].items()}
@@ -165,14 +166,14 @@ def _whole_windows(tree: Fusion, collected: CalibrationSet) -> CalibrationSet:
 
 @torch.no_grad()
 def _trained_outliers(tree: Fusion, collected: CalibrationSet, exempt: Tensor) -> Tensor:
-    """Windows that a network was trained on are no queries, so each scorer checks its own references."""
+    """Windows that a network was trained on are not queries, so each scorer checks its own references."""
     found = [exempt[:0]]
     for leaf in tree.leaves():
         normal, scorer = collected.references[leaf.network], leaf.scorer
         normal = normal[~torch.isin(normal.windows, collected.stopped)]
         checked = ~torch.isin(normal.windows, torch.cat([collected.windows, exempt]))
         count = len(normal.windows.unique())
-        # Augmented copies are meant to stray, and are not checked.
+        # Augmented copies are meant to differ, and are not checked.
         if not (scorer.needs_clips and checked.any() and few(count) and count == len(normal.windows)):
             continue
         outputs = {name: normal.outputs[name] for name in scorer.reads}

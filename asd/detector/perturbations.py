@@ -1,4 +1,4 @@
-"""Changed copies of normal windows: harmless ones that must pass, and faulty ones that test the detector."""
+"""Changed copies of normal windows: harmless ones that must not be flagged, and faulty ones that test the detector."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -80,7 +80,7 @@ def probe_sound(kind: Kind, length: int, rate: int, recorded_rate: int, number: 
 
     Args:
         kind: One of `PROBES`.
-        length: Its samples.
+        length: Its length in samples.
         rate: Its sample rate.
         recorded_rate: The rate of the training audio, within whose band the sound stays.
         number: 0, 1 or 2, for a low, a middle and a high one.
@@ -107,7 +107,7 @@ def with_fault(samples: Wave, sound: Wave, level: float) -> Wave:
         level: The fault's level in dB against the window.
 
     Returns:
-        The sum, as loud as the window, so that the level alone does not give it away.
+        The sum, as loud as the window, so that it cannot be detected by its level alone.
     """
     return _as_loud_as(samples, samples + sound * float(samples.std() * gain(level)))
 

@@ -94,7 +94,7 @@ def foreign_codec_error(name: str) -> AsdError:
 
 @torch.no_grad()
 def _event(section: SectionDetector, outputs: NetworkOutputs) -> tuple[float, float]:
-    """The part of the window that is common to the stretches whose omission lowers the score most."""
+    """Find the part of the window that is common to the stretches whose omission lowers the score most."""
     omitted = next(section.networks[leaf.network].module.omitted for leaf in section.tree.leaves() if leaf.subsets)
     whole, *parts = section.tree(outputs)[0, :, 0].tolist()
     first, last = 0.0, 1.0
@@ -114,7 +114,7 @@ def predict_all(
 
     Args:
         section: The detector of their machine and section.
-        recordings: Each recording, with a key by which the caller knows it again.
+        recordings: Each recording, with a key by which the caller identifies it.
         channel: The channel to score, in place of the one that was trained on.
         batch_size: Windows per batch, in place of the size that suits the device.
 
@@ -157,7 +157,7 @@ def predict_all(
 
 
 def predict(section: SectionDetector, source: Input, channel: int | None = None) -> Prediction:
-    """Score one recording. It scores as its worst window.
+    """Score one recording. Its score is that of its highest-scoring window.
 
     Args:
         section: The detector of its machine and section.

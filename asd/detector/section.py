@@ -30,7 +30,7 @@ from asd.scorers import References
 
 
 class WindowRecord(NamedTuple):
-    """What a detector remembers of one training window. The fields are those of `Window`."""
+    """What a detector stores about one training window. The fields are those of `Window`."""
 
     number: int
     take: int
@@ -41,7 +41,7 @@ class WindowRecord(NamedTuple):
 
 @dataclass
 class TrainingRecord:
-    """What a detector remembers of one training recording."""
+    """What a detector stores about one training recording."""
 
     name: str
     digests: list[str]
@@ -90,7 +90,7 @@ class SectionDetector:
 
     @property
     def audio_settings(self) -> AudioSettings:
-        """The settings, for work that features cannot serve, such as drawing or monitoring."""
+        """The settings, for work that needs audio, such as drawing or monitoring. Features are refused."""
         if not isinstance(self.audio, AudioSettings):
             raise AsdError(f"{self.unit}: this needs a detector of audio, and it was trained on precomputed features")
         return self.audio
@@ -115,7 +115,7 @@ class SectionDetector:
         return self.load_calibration_set().references[SPECTROGRAMS]
 
     def preload(self) -> None:
-        """Read now what `asd update` would replace under a process that keeps running."""
+        """Read the stored spectrograms now, since `asd update` may replace their file while this process runs."""
         _ = self.spectrogram, self.reference_spectrograms
 
     def quietest_level(self, excluded: Container[int] = ()) -> float | None:
@@ -170,7 +170,7 @@ class SectionDetector:
 
         Returns:
             A row for each window, with the columns `LASTING`, `PASSING` and `LEVEL`. With a dropout, the lasting score
-            is `SILENT_SCORE`.
+                is `SILENT_SCORE`.
         """
         lasting, passing = (
             self.scale.compress(own).double() for own in lasting_and_passing(self.tree(outputs)[..., 0])

@@ -23,7 +23,12 @@ _STEP, _LOWEST = 0.5, -70.0  # a stored byte is a step in dB from this far below
 
 
 class CoarseSpectrogram:
-    """Makes the spectrograms of one section. A stored one is `picture` (bins by frames, as bytes) and `level` in dB."""
+    """Makes one section's spectrograms, with 128 bins and a frame every 32 ms.
+
+    Args:
+        rate: The sample rate in Hz.
+        seconds: The length of a window, which decides how many frames are stored.
+    """
 
     def __init__(self, rate: int, seconds: float) -> None:
         self.rate, self.hop, self.frames = rate, round(rate * HOP_SECONDS), math.ceil(seconds / HOP_SECONDS)
@@ -33,17 +38,39 @@ class CoarseSpectrogram:
         self.frequencies = (torch.arange(n_fft // 2 + 1) * rate / n_fft @ self.bank).numpy()
 
     def levels(self, samples: Wave) -> Tensor:
-        """Bins by frames, in dB against the window's own level."""
+        """Compute a window's spectrogram.
+
+        Args:
+            samples: The window's samples, at `rate`.
+
+        Returns:
+            Levels of shape (bins, frames), in dB relative to the window's own level.
+        """
         waveform = torch.tensor(samples - samples.mean()) / 10 ** (level_of(samples) / 20)
         power = power_frames(at_least(waveform, len(self.window)), self.window, self.hop) @ self.bank
         return decibels(power, 10 ** (_LOWEST / 10)).T
 
     def pack(self, samples: Wave) -> Outputs:
+        """Compute a window's spectrogram, and quantise it for storage in steps of 0.5 dB.
+
+        Args:
+            samples: The window's samples, at `rate`.
+
+        Returns:
+            The `picture`, as bytes of shape (1, bins, frames), and the window's `level` in dB, of shape (1,).
+        """
         steps = ((self.levels(samples) - _LOWEST) / _STEP).round().clamp(1, 255)[:, : self.frames]
         return {"picture": at_least(steps, self.frames).byte()[None], "level": torch.tensor([level_of(samples)])}
 
     def imitate(self, stored: Outputs) -> Wave:
-        """Noise that has the first stored spectrogram and level."""
+        """Synthesise noise with the spectrogram and level of a stored window.
+
+        Args:
+            stored: Rows of what `pack` gave. The first is used.
+
+        Returns:
+            One window of samples, at `rate`.
+        """
         power = 10 ** (torch.tensor(unpack(stored["picture"][0])) / 10)
         size = (self.bank / self.bank.sum(1, keepdim=True).clamp(min=1e-9) @ power).sqrt()
         phase = 2 * torch.pi * torch.rand(size.shape, generator=torch.Generator().manual_seed(0))
@@ -52,11 +79,26 @@ class CoarseSpectrogram:
 
 
 def level_of(samples: Wave) -> float:
+    """Measure a window's level.
+
+    Args:
+        samples: Its samples.
+
+    Returns:
+        Their variance in dB relative to full scale.
+    """
     return 10 * math.log10(float(samples.var()) + 1e-20)
 
 
 def unpack(picture: Tensor) -> np.ndarray:
-    """A stored picture as `CoarseSpectrogram.levels` gave it."""
+    """Undo the quantisation of `CoarseSpectrogram.pack`.
+
+    Args:
+        picture: One stored spectrogram, as bytes of shape (bins, frames).
+
+    Returns:
+        Its levels in dB as `CoarseSpectrogram.levels` gives them, without the frames of padding.
+    """
     return (picture[:, picture[0] > 0].float() * _STEP + _LOWEST).numpy()
 
 

@@ -39,7 +39,11 @@ _OUR_FILE = re.compile(r"\.?([0-9a-f]{32}\.(safetensors|json)|detector\.json)(\.
 
 
 def check_target(folder: Path) -> None:
-    """Refuse to write over anything but a detector, an empty folder or what an interrupted save left."""
+    """Refuse to write over anything but a detector, an empty folder or what an interrupted save left.
+
+    Args:
+        folder: Where a detector is to be saved. It need not exist.
+    """
     if not folder.exists():
         return
     if folder.is_dir():
@@ -48,7 +52,7 @@ def check_target(folder: Path) -> None:
                 if "asd_format" in json.loads((folder / INDEX).read_text(encoding="utf-8")):
                     return
             except (ValueError, TypeError):
-                if (folder / _TENSORS).is_dir():  # damaged, but ours
+                if (folder / _TENSORS).is_dir():  # a detector with a damaged index
                     return
         elif all(_OUR_FILE.fullmatch(path.name) or path.name in (_TENSORS, INNER_LOCK) for path in folder.rglob("*")):
             return
@@ -77,7 +81,7 @@ def save(folder: Path, sections: Iterable[SectionDetector], recipe: dict[str, An
                 content = json.dumps({key: value for key, value in earlier.items() if key != "history"}).encode()
                 entries = history.extended(earlier, text, writer.add(content, ".json"))
             _commit(folder, index | {"recipe": recipe, "units": units}, entries)
-        except OSError:  # on a full disk, give back what was taken
+        except OSError:  # on a full disk, delete the files that were just written
             for path in {writer.folder / name for name in writer.names} - present:
                 path.unlink()
             raise
@@ -195,7 +199,7 @@ def _remove_unused(folder: Path) -> None:
 
 
 def _checksum(units: list[dict[str, Any]]) -> str:
-    """Of the content, not of its layout. It refuses NaN."""
+    """Hash the content, whatever its key order or formatting. NaN is refused."""
     as_read = json.loads(json.dumps(units, allow_nan=False))  # all keys are then text, and sort alike
     return hashlib.sha256(json.dumps(as_read, sort_keys=True).encode()).hexdigest()[:32]
 

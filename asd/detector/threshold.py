@@ -1,4 +1,4 @@
-"""From the scores of held-out normal windows to the line above which a recording is anomalous."""
+"""Estimating the threshold above which a recording is anomalous from the scores of held-out normal windows."""
 
 import math
 from collections.abc import Sequence
@@ -16,21 +16,33 @@ _TAIL_SHAPE = 0.25  # of a generalised Pareto tail: over hours, rare background 
 
 
 def check_rate(rate: float) -> None:
+    """Refuse a false-alarm rate that is not strictly between 0 and 1.
+
+    Args:
+        rate: The rate.
+    """
     if not 0 < rate < 1:
         raise AsdError(f"the false-alarm rate is a share between 0 and 1, such as 0.05, not {rate}")
 
 
 def clips_needed(rate: float) -> int:
-    """With fewer held-out clips than this, even the highest of their scores is passed too often."""
+    """Count the held-out clips that a false-alarm rate needs.
+
+    Args:
+        rate: The false-alarm rate.
+
+    Returns:
+        The fewest clips whose highest score is exceeded by at most that share of new normal clips.
+    """
     return math.ceil(1 / rate - 1e-9) - 1
 
 
 def upper_bound(scores: Sequence[float] | np.ndarray, rate: float) -> float:
-    """Find the score that a new normal clip passes with a probability of `rate`.
+    """Find the score that a new normal clip exceeds with a probability of `rate`.
 
     A new score is above the kth of n with a probability of 1 - k / (n + 1), whatever their distribution, so with enough
-    scores the bound lies between two of them. With too few, the highest score is carried on along an exponential tail,
-    to no less than Student's prediction bound.
+    scores the bound lies between two of them. With too few, the highest score is extrapolated along an exponential
+    tail, to no less than Student's prediction bound.
 
     Args:
         scores: Held-out normal scores, at least two.
@@ -51,7 +63,7 @@ def upper_bound(scores: Sequence[float] | np.ndarray, rate: float) -> float:
 
 
 def _tail_scale(scores: np.ndarray) -> float:
-    """By how much the score must rise to be passed e times less often, if the tail is exponential."""
+    """Estimate by how much a score must rise to be exceeded e times less often, if the tail is exponential."""
     top = np.sort(scores)[-max(len(scores) // 10, 3) :]
     return float(max(scores.std(ddof=1), (top[1:] - top[0]).mean()))
 
@@ -68,13 +80,25 @@ class Threshold:
     tail_scale: float
     """By how much the threshold rises for e times as many windows, at first."""
     tail_shape: float = _TAIL_SHAPE
-    """Of a generalised Pareto tail. 0 is exponential."""
+    """The shape parameter of a generalised Pareto tail. 0 is exponential."""
     overlap: int = 1
     """How many of a long recording's windows count as one chance of a false alarm."""
 
     @classmethod
     def fit(cls, scores: np.ndarray, domains: np.ndarray, shares: np.ndarray, rate: float) -> "Threshold":
-        """The rate holds within each domain, since the share of a rare one among later clips is unknown."""
+        """Estimate the thresholds from held-out normal scores.
+
+        The rate holds within each domain, since the share of a rare domain among later clips is unknown.
+
+        Args:
+            scores: One score for each query. At least two are of whole windows.
+            domains: 1 for each query of the target domain, else 0.
+            shares: The share of the window's length that each query covers.
+            rate: The false-alarm rate.
+
+        Returns:
+            A threshold for each share that has at least two scores. A shorter clip's is never lower.
+        """
 
         def bound(rows: np.ndarray) -> float:
             parts = [scores[rows & (domains == domain)] for domain in np.unique(domains[rows])]
@@ -104,7 +128,15 @@ class Threshold:
         return replace(self, usual=max(self.usual, floor), by_share=[max(value, floor) for value in self.by_share])
 
     def at(self, share: Tensor, chances: Tensor) -> Tensor:
-        """For the worst of `chances` windows of this share of the usual length. Export traces this."""
+        """Give the threshold for the highest score among several windows. Export traces this.
+
+        Args:
+            share: The windows' length as a share of the usual one. The threshold is interpolated between `shares`.
+            chances: The number of independent windows, at least 1.
+
+        Returns:
+            The thresholds, in the broadcast shape of the two arguments.
+        """
         knots = [min(known, _FULL_SHARE) for known in self.shares]
         rise = (chances**self.tail_shape - 1) / self.tail_shape if self.tail_shape else chances.log()
         threshold = self.by_share[0] + self.tail_scale * rise

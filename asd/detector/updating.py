@@ -1,4 +1,4 @@
-"""Teaching a detector more normal clips, or another sensitivity, without training or the original audio."""
+"""Adding normal clips to a detector or changing its false-alarm rate, without training or the original audio."""
 
 import logging
 from collections import defaultdict
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 
 class Taught(NamedTuple):
-    """A clip that was added, with what the detector made of it beforehand."""
+    """A clip that was added, with its verdict from before the update."""
 
     clip: Clip
     before: Verdict
@@ -53,7 +53,7 @@ def update(
         folder: The detector.
         clips: Normal recordings to add.
         machine: The machine of all clips, in place of what their layout says.
-        section: Likewise.
+        section: The section of all clips, in the same way.
         false_alarm_rate: A new rate for the chosen sections.
         device: Where the networks run.
         force: Add the clips even if that hides known faults.
@@ -82,8 +82,8 @@ def update(
 def teach(section: SectionDetector, recordings: Sequence[Recording], force: bool = False) -> list[Taught]:
     """Add normal recordings to a section, and calibrate it again.
 
-    A flagged recording becomes a reference for sounds like it, but does not raise the threshold. A training recording
-    that was left out as an outlier is taken back in the same way.
+    A flagged recording becomes a reference for similar recordings, but does not raise the threshold. A training
+    recording that was left out as an outlier is taken back in the same way.
 
     Args:
         section: It is changed in place, even if the recordings are then refused.
@@ -127,7 +127,7 @@ def teach(section: SectionDetector, recordings: Sequence[Recording], force: bool
         record = next(record for record in section.records if recording.digest in record.digests)
         record.taught_from = str(recording.clip.path.absolute())
 
-    # A false alarm must count as all of a clip's nearest neighbours, or its like would still be flagged.
+    # A false alarm must count as all of a clip's nearest neighbours, or similar clips would still be flagged.
     chosen, copies = (
         torch.tensor(numbers, dtype=torch.long),
         max(getattr(n.scorer, "k", 1) for n in section.tree.leaves()),
@@ -155,7 +155,7 @@ def teach(section: SectionDetector, recordings: Sequence[Recording], force: bool
 
 
 def teach_again(detector: Detector, folder: Path) -> None:
-    """Give a new detector what `update` taught the one in a folder, as far as those files are still there.
+    """Add to a new detector the clips that `update` added to the one in a folder, if their files still exist.
 
     Args:
         detector: It is changed in place.

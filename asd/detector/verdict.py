@@ -1,19 +1,19 @@
-"""The answer for one recording."""
+"""The result of scoring one recording."""
 
 from dataclasses import dataclass
 
 STATUSES = ("normal", "anomalous", "stopped", "dead microphone", "interference")
-"""What a recording can be. An exported model gives the index."""
+"""The statuses that a recording can have. An exported model gives the index."""
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """What a detector makes of one recording."""
+    """The score, threshold and status of one recording."""
 
     machine: str
     section: str
     score: float
-    """Higher is stranger."""
+    """A higher score is more anomalous."""
     threshold: float
     anomalous: bool
     """Whether `score` is above `threshold`."""

@@ -1,4 +1,4 @@
-"""Scores and truth to the official figures of DCASE Task 2."""
+"""Computing the official metrics of DCASE Task 2 from scores and labels."""
 
 from asd.evaluation.metrics import Outcome, evaluate
 

@@ -23,7 +23,7 @@ FIGURES = {
 
 
 class Outcome(NamedTuple):
-    """One clip's truth and what a detector made of it."""
+    """One clip's label, score and decision."""
 
     machine: str
     section: str
@@ -69,9 +69,16 @@ def roc_area(outcomes: Sequence[Outcome], max_fpr: float | None = None) -> float
 
 
 def evaluate(outcomes: Sequence[Outcome], year: int | None = None) -> dict[str, Any]:
-    """Figures per section, per machine and in total, as fractions.
+    """Compute the official metrics.
 
-    Without `year`, the layout decides the rules: data with no domains gets those of 2020.
+    Args:
+        outcomes: The test clips. Each section needs both classes.
+        year: The challenge whose rules apply. Later years have those of 2022. By default the layout decides, and data
+            without domains gets those of 2020.
+
+    Returns:
+        The year of the `rules`, the totals such as `official`, `auc` and `pauc`, the same for each of the `machines`,
+            and a list of rows for the `sections`. The metrics are fractions.
     """
     if not outcomes:
         raise AsdError("there are no labelled clips to evaluate")
@@ -92,7 +99,14 @@ def evaluate(outcomes: Sequence[Outcome], year: int | None = None) -> dict[str, 
 
 
 def decisions(outcomes: Sequence[Outcome]) -> dict[str, float]:
-    """Precision, recall, F1 and the false-alarm rate; nothing if some clip has no verdict."""
+    """Measure the decisions at the threshold.
+
+    Args:
+        outcomes: The test clips.
+
+    Returns:
+        `precision`, `recall`, `f1` and `false_alarm_rate` as fractions. It is empty if some clip has no decision.
+    """
     if any(outcome.flagged is None for outcome in outcomes):
         return {}
     anomalies = sum(outcome.anomaly for outcome in outcomes)
@@ -113,7 +127,7 @@ def _rules(outcomes: Sequence[Outcome]) -> int:
 
 
 def _section(outcomes: list[Outcome], rules: int) -> list[dict[str, Any]]:
-    """One row, or under the rules of 2021 one per domain."""
+    """Give one row, or under the rules of 2021 one per domain."""
     by_domain = {name: part for name in ("source", "target") if (part := [o for o in outcomes if o.domain == name])}
     if rules == 2021 and by_domain:
         return [_row(part) | {"domain": name} for name, part in by_domain.items()]

@@ -16,6 +16,16 @@ COLOURS = {"training": "#b8bec6", "normal": "#2a78b5", "unlabelled": "#6d5fa8", 
 
 
 def new_axes(title: str, x: str, y: str) -> tuple[Figure, Axes]:
+    """Make a small figure with one plot.
+
+    Args:
+        title: The plot's title.
+        x: The label of the horizontal axis.
+        y: The label of the vertical axis.
+
+    Returns:
+        The figure and its axes.
+    """
     figure = Figure((4.2, 3.3), dpi=110, layout="constrained")
     axes = figure.subplots()
     axes.set(title=title, xlabel=x, ylabel=y)
@@ -24,7 +34,14 @@ def new_axes(title: str, x: str, y: str) -> tuple[Figure, Axes]:
 
 
 def roc_curves(outcomes: Sequence[Outcome]) -> Figure:
-    """One curve per section and domain: that domain's normal clips against all of the section's anomalies."""
+    """Draw a ROC curve for each section and domain, of its normal clips against all the section's anomalies.
+
+    Args:
+        outcomes: One machine's test clips.
+
+    Returns:
+        The figure.
+    """
     figure, axes = new_axes("ROC", "false-alarm rate", "recall")
     for section, domain in sorted({(o.section, o.domain or "") for o in outcomes if not o.anomaly}):
         part = [o for o in outcomes if o.section == section and (o.anomaly or (o.domain or "") == domain)]
@@ -37,7 +54,16 @@ def roc_curves(outcomes: Sequence[Outcome]) -> Figure:
 
 
 def score_histogram(scores: Sequence[float], kinds: Sequence[str], threshold: float | None = None) -> Figure:
-    """The last bar also holds the scores that lie far out, which would squeeze the rest into one."""
+    """Draw the distribution of scores. The last bar includes extreme scores, so the rest stay readable.
+
+    Args:
+        scores: One for each clip.
+        kinds: For each clip, `training`, `normal`, `unlabelled` or `anomaly`.
+        threshold: Where to draw a vertical line, or None.
+
+    Returns:
+        The figure.
+    """
     figure, axes = new_axes("Scores", "score", "clips")
     values = np.asarray(scores, float)
     low = values.min() if threshold is None else min(values.min(), threshold)
@@ -129,7 +155,14 @@ def example_inputs(features: np.ndarray) -> Figure:
 
 
 def pixels(figure: Figure) -> np.ndarray:
-    """Height by width by RGB."""
+    """Render a figure.
+
+    Args:
+        figure: Any figure.
+
+    Returns:
+        RGB bytes of shape (height, width, 3).
+    """
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     return np.array(canvas.buffer_rgba())[..., :3]

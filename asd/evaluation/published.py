@@ -31,7 +31,15 @@ _BY_UNITS = {frozenset(units): (name, scores) for name, units, scores in _SETS}
 
 
 def published(training: Sequence[Clip], tested: Sequence[Clip]) -> tuple[str, dict[str, float]] | None:
-    """The set's name and its scores in percent, if the clips are that whole set."""
+    """Look up the published scores of a data set. It is recognised by its sections and their numbers of clips.
+
+    Args:
+        training: The training clips.
+        tested: The test clips.
+
+    Returns:
+        The set's name and each system's official score in percent, or None if the clips are not a whole known set.
+    """
     tests, trains = Counter(clip.unit for clip in tested), Counter(clip.unit for clip in training)
     found = _BY_UNITS.get(frozenset(tests))
     if not found or any((trains[unit], count) != (1000, 200) for unit, count in tests.items()):

@@ -21,7 +21,15 @@ _SCORE_FILE = re.compile(
 
 
 def write_submission(folder: Path, rows: Iterable[tuple[Clip, float, bool]]) -> list[Path]:
-    """Write each section's scores and decisions in name order, as the official evaluator needs them."""
+    """Write each section's scores and decisions in name order, as the official evaluator needs them.
+
+    Args:
+        folder: Where the files go.
+        rows: Each clip with its score and whether it is flagged.
+
+    Returns:
+        The files that were written.
+    """
     parts: dict[str, dict[str, tuple[float, bool]]] = defaultdict(dict)
     for clip, score, flagged in rows:
         part = parts[_part(clip)]
@@ -41,7 +49,15 @@ def write_submission(folder: Path, rows: Iterable[tuple[Clip, float, bool]]) -> 
 
 
 def read_submission(folder: Path, truth: Path | None = None) -> list[Outcome]:
-    """Pair scores with the truth by name. Without `truth`, labels and domains come from the clips' names."""
+    """Read score files and any decision files beside them, and match them with labels by the clips' names.
+
+    Args:
+        folder: It holds the `anomaly_score_*.csv` files.
+        truth: The folder that holds `ground_truth_data/`. Without it, labels and domains come from the clips' names.
+
+    Returns:
+        One outcome for each scored clip.
+    """
     files = [(path, match) for path in sorted(folder.glob("*.csv")) if (match := _SCORE_FILE.fullmatch(path.name))]
     if not files:
         raise AsdError(f"{folder}: no files named anomaly_score_<machine>_section_<NN>_test.csv")

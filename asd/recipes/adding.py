@@ -42,7 +42,7 @@ def add_sections(
         detector = Detector.load(folder, device)
         if present := sorted({clip.unit for clip in clips} & detector.sections.keys()):
             raise AsdError(f"{folder}: it already has {present[0]}; without --add the clips are taught to that")
-        # The stored settings are not used: they name classes to import, and a detector may come from a stranger.
+        # The stored settings are not used: they name classes to import, and a detector may be untrusted.
         if recipe is None and (recipe := detector.recipe.get("name")) not in shipped.names("recipes"):
             raise AsdError(f"{folder}: it was not trained with a shipped recipe; give one with --recipe")
         plan = make_plan(clips, Recipe.load(str(recipe)), Path(scratch) / "fits", channel=channel)

@@ -33,16 +33,24 @@ class Result:
     name: str
     runs: list[list[Run]]
     seconds: float
-    """Per run, to train and to score. Fits that were found finished cost nothing."""
+    """The mean time of a run's training and scoring. Fits that were already finished are not counted."""
 
     def figures(self) -> dict[str, Any]:
-        """The mean over the runs of each total, and of each machine's."""
+        """Average the metrics over all seeds and folds.
+
+        Returns:
+            The mean of each total, and under `machines` the means for each machine, as fractions.
+        """
         each = [evaluate(list(run.values())) for folds in self.runs for run in folds]
         machines = {name: _mean([figures["machines"][name] for figures in each]) for name in each[0]["machines"]}
         return _mean(each) | {"machines": machines}
 
     def interval(self) -> tuple[float, float]:
-        """95% for the official score, by resampling seeds, and test clips within their section, domain and label."""
+        """Bootstrap the official score, by resampling seeds, and clips within their section, domain and label.
+
+        Returns:
+            The lower and upper end of the 95% interval, as fractions.
+        """
         rng, totals = np.random.default_rng(0), []
         strata = []
         for run in self.runs[0]:
@@ -71,6 +79,19 @@ def benchmark(
     channel: int | None = None,
     execution: Execution | None = None,
 ) -> list[Result]:
+    """Train and evaluate each recipe with each seed on each fold.
+
+    Args:
+        recipes: The recipes, by the names that their results get.
+        splits: The training and the test clips of each fold.
+        work: Where fits are kept and reused.
+        seeds: The number of seeds, which count from 0.
+        channel: The audio channel. By default it is 0, unless another is far louder; that is an error.
+        execution: Where and how the fits run.
+
+    Returns:
+        One result for each recipe, in their order.
+    """
     for recipe in recipes.values():  # a recipe that does not suit the data is refused before any is trained
         make_plan(splits[0][0], recipe, work, 0, channel)
     results = []

@@ -31,7 +31,7 @@ class Job:
 
     folder: Path
     devices: int = 1
-    """Per node."""
+    """The number of devices on each node."""
     nodes: int = 1
 
 
@@ -138,7 +138,17 @@ class Execution:
 
 
 def slot_environment(slot: int, jobs: int, devices: int, gpus: Sequence[str]) -> dict[str, str]:
-    """A share of the GPUs and cores for one of several fits that run at once."""
+    """Divide the GPUs and CPU threads among fits that run at once.
+
+    Args:
+        slot: The fit's place among them, from 0.
+        jobs: How many run at once.
+        devices: Devices per fit.
+        gpus: The identifiers of the GPUs to use. It is empty on a CPU.
+
+    Returns:
+        `OMP_NUM_THREADS` for that fit, and with GPUs also `CUDA_VISIBLE_DEVICES`.
+    """
     environment = {"OMP_NUM_THREADS": str(max(torch.get_num_threads() // (jobs * devices), 1))}
     if gpus:
         environment["CUDA_VISIBLE_DEVICES"] = ",".join(gpus[(slot * devices + n) % len(gpus)] for n in range(devices))
@@ -146,7 +156,12 @@ def slot_environment(slot: int, jobs: int, devices: int, gpus: Sequence[str]) ->
 
 
 def run_process(folder: Path, environment: Mapping[str, str]) -> None:
-    """A fit as its own `asd fit`, which Lightning's DDP starts again for each device."""
+    """Run a fit as an `asd fit` process, which Lightning's DDP can start again for each device.
+
+    Args:
+        folder: The fit's folder. The output is appended to its log, and it is marked as done if the fit succeeds.
+        environment: Variables to set in addition to this process's own.
+    """
     with (folder / LOG).open("ab") as output:
         command = [sys.executable, "-m", "asd", *_arguments(folder)]
         status = subprocess.call(command, stdout=output, stderr=output, env={**os.environ, **environment})

@@ -79,7 +79,7 @@ class FitConfig:
 
     @property
     def key(self) -> str:
-        """Equal for fits that are the same, whatever their names."""
+        """The settings that affect the weights, as JSON. It is equal for equal fits, whatever their names."""
         return json.dumps(changed(self.settings, _HARMLESS), sort_keys=True)
 
     @property

@@ -92,7 +92,7 @@ class Fit:
         check_scorer(scorer, self.outputs, self.classes, unit)
 
     def write(self, execution: Execution, group: str, test_clips: Sequence[Clip]) -> Job:
-        """Leave all that `asd fit --config` needs in the fit's folder.
+        """Write all that `asd fit --config` needs into the fit's folder.
 
         Args:
             execution: Gives the trackers and the device.
@@ -120,7 +120,7 @@ class Fit:
         return read_checkpoint(self.folder / CHECKPOINT, self.folder)
 
     def failure_to_learn(self) -> str | None:
-        """Look whether the finished fit ended no better than chance.
+        """Check whether the finished fit ended no better than chance.
 
         Returns:
             The figures that say so, or None.

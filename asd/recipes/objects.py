@@ -11,7 +11,16 @@ from asd.settings import Settings
 
 
 def instantiate(base: type, config: Settings, where: str) -> Any:
-    """`config` names a subclass of `base`, or holds the arguments of `base` itself."""
+    """Check an object's settings, and construct it.
+
+    Args:
+        base: The class that the object must be an instance of.
+        config: The `class_path` and `init_args` of a subclass, or the arguments of `base` itself.
+        where: What an error calls these settings.
+
+    Returns:
+        The object.
+    """
     if "class_path" not in config:
         config = {"class_path": f"{base.__module__}.{base.__qualname__}", "init_args": config}
     parser = _parser(base)

@@ -79,7 +79,7 @@ class Plan:
         return sum(sizes) + max(sizes, default=0)
 
     def bytes_free(self) -> int:
-        """Look at the disk.
+        """Measure the free disk space.
 
         Returns:
             The bytes that are free where the fits go.

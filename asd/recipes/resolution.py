@@ -94,7 +94,7 @@ class _Resolver:
         return member.takes in (None, self.kind)
 
     def _sample_rate(self, unit: Unit, trained: bool) -> int:
-        """The recipe's rate, or else the audio's own. Trained networks may span sections, so they take the lowest."""
+        """Take the recipe's rate, or else the audio's. Trained networks may span sections, so they get the lowest."""
         if self.kind == "features":
             return FRAME_RATE
         lowest = min(self.windows[other][0].audio.recorded_rate for other in (self.windows if trained else [unit]))

@@ -1,4 +1,4 @@
-"""`asd.train`: normal recordings in, a detector out."""
+"""`asd.train`, which makes a detector from normal recordings."""
 
 import logging
 import tempfile
@@ -88,17 +88,46 @@ def train(
 
 
 def work_beside(out: StrPath) -> Path:
+    """Choose the default folder for the fits.
+
+    Args:
+        out: The detector's folder, or another output.
+
+    Returns:
+        Its absolute path with `.fits` appended.
+    """
     folder = Path(out).resolve()
     return folder.with_name(f"{folder.name}.fits")
 
 
 def make_plan(clips: Sequence[Clip], recipe: Recipe, work: Path, seed: int = 0, channel: int | None = None) -> Plan:
-    """Check every file and setting, and list the fits."""
+    """Check every file and setting, and list the fits. Nothing is trained or written.
+
+    Args:
+        clips: The training clips.
+        recipe: The recipe with the user's changes.
+        work: Where fits are kept and reused.
+        seed: The fits' seed.
+        channel: The audio channel. By default it is 0, unless another is far louder; that is an error.
+
+    Returns:
+        The plan.
+    """
     system = recipe.system()
     return resolve(recipe, cut_windows(clips, channel, system.window, system.sample_rate), work, seed)
 
 
 def carry_out(plan: Plan, false_alarm_rate: float = 0.05, execution: Execution | None = None) -> Detector:
+    """Run a plan's missing fits, and then fit each section's scorers and threshold.
+
+    Args:
+        plan: What `make_plan` gave.
+        false_alarm_rate: The share of normal recordings that may be flagged.
+        execution: Where and how the fits run.
+
+    Returns:
+        The detector. It is not saved, and it reads its trained networks from the fits' folders.
+    """
     execution = execution or Execution()
     with ExitStack() as stack:
         if plan.fits:

@@ -21,13 +21,16 @@ _FOLDS = 5
 
 @dataclass
 class Tuning:
+    """The tuned recipe, its weights by machine and member, and three official scores as fractions."""
+
     recipe: settings.Settings
     weights: dict[str, dict[str, float]]
     equal: float
+    """The score with equal weights."""
     tuned: float
-    """Measured on the clips that chose the weights, and so too high."""
+    """The score on the clips that the weights were chosen on, which is optimistic."""
     cross_validated: float
-    """Each clip is scored with weights that were chosen without it."""
+    """The score when each clip gets weights that were chosen without it."""
 
 
 def tune(
@@ -39,7 +42,20 @@ def tune(
     channel: int | None = None,
     execution: Execution | None = None,
 ) -> Tuning:
-    """Search all weights in multiples of 1 / `steps` that add up to 1. One step chooses a single member."""
+    """Train every member of a recipe's last fusion, and search each machine's weights for the best official score.
+
+    Args:
+        recipe: A recipe whose output is a weighted mean of at least two scores.
+        splits: The training and the labelled test clips of each fold.
+        work: Where fits are kept and reused.
+        steps: The weights are multiples of 1 / `steps` that add up to 1. One step chooses a single member.
+        seed: The fits' seed.
+        channel: The audio channel. By default it is 0, unless another is far louder; that is an error.
+        execution: Where and how the fits run.
+
+    Returns:
+        The tuned recipe, its weights and its scores.
+    """
     system = recipe.system()
     output = system.scores[system.output]
     if len(output.fuse) < 2 or output.method != "mean":
@@ -71,6 +87,15 @@ def tune(
 
 
 def convex_grid(members: int, steps: int) -> Iterator[tuple[int, ...]]:
+    """List every way to divide some steps among the members.
+
+    Args:
+        members: The number of members.
+        steps: The number of steps.
+
+    Yields:
+        A non-negative integer for each member. They add up to `steps`.
+    """
     if members == 1:
         yield (steps,)
         return
@@ -79,7 +104,17 @@ def convex_grid(members: int, steps: int) -> Iterator[tuple[int, ...]]:
 
 
 def best_weights(clips: Sequence[Clip], table: np.ndarray, rows: np.ndarray, grid: np.ndarray) -> np.ndarray:
-    """Of weights that score the same, the most even ones win."""
+    """Find the weights with the highest official score. A tie goes to the most even weights.
+
+    Args:
+        clips: The labelled clips.
+        table: Their scores, of shape (clips, members).
+        rows: For each clip, whether it counts.
+        grid: The candidate weights, of shape (candidates, members).
+
+    Returns:
+        One row of `grid`.
+    """
     chosen = [clip for clip, keep in zip(clips, rows, strict=True) if keep]
     return max(grid, key=lambda weights: (round(_official(chosen, table[rows] @ weights), 9), -weights @ weights))
 
@@ -90,14 +125,14 @@ def _official(clips: Sequence[Clip], scores: np.ndarray) -> float:
 
 
 def _folds(clips: Sequence[Clip]) -> np.ndarray:
-    """Dealt in turn within each section, label and domain. A clip that was tested twice stays in one fold."""
+    """Assign folds in turn within each section, label and domain. A clip that was tested twice stays in one fold."""
     ordered = sorted(set(clips), key=lambda clip: (clip.unit, clip.label, clip.domain or "", clip.path))
     fold = {clip: position % _FOLDS for position, clip in enumerate(ordered)}
     return np.array([fold[clip] for clip in clips])
 
 
 def _with_weights(recipe: Recipe, key: str, weights: dict[str, dict[str, float]]) -> settings.Settings:
-    """A recipe that stands alone, with the trial's and the user's changes built in."""
+    """Make a self-contained recipe, with the trial's and the user's changes built in."""
     built_in = {**(recipe.content.get("quick", {}) if recipe.quick else {}), **recipe.changes}
     content = override(recipe.content, built_in, strict=False)
     machines = {str(name).lower(): own for name, own in content.get("machines", {}).items()}

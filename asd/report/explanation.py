@@ -20,7 +20,7 @@ _MOST_REGIONS = 6
 
 @dataclass(frozen=True)
 class Region:
-    """Seconds in the recording, hertz, and how much louder than normal it is there."""
+    """A span in seconds and a band in Hz, with the level there in dB relative to normal. It is negative if quieter."""
 
     start: float
     end: float
@@ -31,21 +31,37 @@ class Region:
 
 @dataclass(frozen=True)
 class Explanation:
+    """A recording's verdict, and the comparison of one of its windows with the nearest normal window."""
+
     verdict: Verdict
     start: float
     """Where the drawn window starts in the recording."""
     levels: np.ndarray
-    """The worst window: bins by frames, in dB."""
+    """That window's spectrogram in dB, of shape (bins, frames)."""
     normal_levels: np.ndarray
+    """The nearest normal window's spectrogram, shifted to the same gain."""
     normal_name: str
+    """The name of that window's recording."""
     frequencies: np.ndarray
+    """The centre of each bin in Hz."""
     level_change: float
+    """The drawn window's level in dB relative to the nearest normal window's."""
     regions: list[Region]
-    """The strongest first. They come from the two spectrograms, whichever recipe gave the score."""
+    """Where the two differ, the strongest first. The regions come from the spectrograms, whatever the recipe."""
     shares: dict[str, float]
+    """Each member's share in the score. They add up to 1."""
 
 
 def explain(section: SectionDetector, source: Source) -> Explanation:
+    """Score a recording, and compare the window that decided its verdict with the nearest normal spectrograms.
+
+    Args:
+        section: The detector of its machine and section.
+        source: The recording.
+
+    Returns:
+        The verdict, the spectrograms, and up to six regions in which they differ.
+    """
     (verdict, outputs, window), maker, stored = (
         predict(section, source),
         section.spectrogram,
@@ -95,7 +111,7 @@ def _smooth(levels: np.ndarray) -> np.ndarray:
 
 
 def _louder_patches(levels: np.ndarray, normals: list[np.ndarray]) -> Iterator[Box]:
-    """Where a band is louder than it ever gets in the nearest normal clips."""
+    """Find where a band is louder than it ever gets in the nearest normal clips."""
     excess = _smooth(levels) - np.max([_smooth(normal).max(1) for normal in normals], 0)[:, None]
     patches, _ = ndimage.label(ndimage.maximum_filter(excess > 0, (5, 9)))
     for bins, frames in ndimage.find_objects(patches * (excess > 0)):
@@ -104,7 +120,7 @@ def _louder_patches(levels: np.ndarray, normals: list[np.ndarray]) -> Iterator[B
 
 
 def _steady_bands(levels: np.ndarray, normals: list[np.ndarray]) -> Iterator[Box]:
-    """Bands whose mean level lies outside that of the nearest normal clips."""
+    """Find the bands whose mean level lies outside that of the nearest normal clips."""
     spectra = np.array([_spectrum(normal) for normal in normals])
     change = _spectrum(levels) - np.clip(_spectrum(levels), spectra.min(0), spectra.max(0))
     for sign in 1, -1:
@@ -113,7 +129,7 @@ def _steady_bands(levels: np.ndarray, normals: list[np.ndarray]) -> Iterator[Box
 
 
 def _pause(levels: np.ndarray, normals: list[np.ndarray]) -> list[Box]:
-    """For a machine that strikes: a longer pause than the nearest normal clips have."""
+    """Find a pause between strikes that is longer than those of the nearest normal clips."""
     usual, strike = np.quantile(normals[0].mean(0), [0.3, 0.97])
 
     def longest(picture: np.ndarray) -> slice:

@@ -6,4 +6,13 @@ _TEMPLATES = Environment(loader=PackageLoader("asd.report"), autoescape=True, un
 
 
 def render(template: str, **values: object) -> str:
+    """Fill in one of the package's templates.
+
+    Args:
+        template: Its file name, such as `report.html`.
+        **values: Its variables. A missing one is an error.
+
+    Returns:
+        The page's HTML.
+    """
     return _TEMPLATES.get_template(template).render(values)

@@ -20,6 +20,15 @@ _TICKS = (100, 250, 500, 1000, 2000, 4000, 7000, 12000, 20000, 40000, 80000)
 
 
 def draw(explanation: Explanation, name: str) -> Figure:
+    """Draw a window with its regions marked, beside the nearest normal window and the members' shares in the score.
+
+    Args:
+        explanation: What `explain` gave.
+        name: The recording's name, for the title.
+
+    Returns:
+        The figure.
+    """
     verdict, frequencies = explanation.verdict, explanation.frequencies
     figure = Figure((12, 4.2), dpi=100, layout="constrained")
     clip, normal, shares = figure.subplots(1, 3, width_ratios=[5, 5, 2])
@@ -60,6 +69,17 @@ def draw(explanation: Explanation, name: str) -> Figure:
 
 
 def trend(times: Sequence[datetime], scores: Sequence[float], kinds: Sequence[str], threshold: float) -> Figure:
+    """Draw scores against the time of recording.
+
+    Args:
+        times: When each clip was recorded.
+        scores: Each clip's score.
+        kinds: For each clip, `training`, `normal`, `unlabelled` or `anomaly`.
+        threshold: Where to draw a horizontal line.
+
+    Returns:
+        The figure.
+    """
     figure, axes = new_axes("Scores over recording time", "", "score")
     for kind, colour in COLOURS.items():
         if points := [(time, score) for time, score, own in zip(times, scores, kinds, strict=True) if own == kind]:
@@ -73,6 +93,14 @@ def trend(times: Sequence[datetime], scores: Sequence[float], kinds: Sequence[st
 
 
 def png(figure: Figure) -> bytes:
+    """Render a figure as PNG.
+
+    Args:
+        figure: Any figure.
+
+    Returns:
+        The file's content, with `asd` as its software.
+    """
     buffer = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # a file name may hold glyphs that the font lacks
         figure.savefig(buffer, format="png", metadata={"Software": "asd"})

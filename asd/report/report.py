@@ -35,7 +35,19 @@ _TIME = re.compile(r"(?<!\d)((?:19|20)\d\d)-?(\d\d)-?(\d\d)(?:[T_ -]?(\d\d)[:.-]
 def report(
     detector: Detector, clips: Sequence[Clip], machine: str | None = None, section: str | None = None, top: int = 8
 ) -> tuple[str, list[str]]:
-    """The page, and the files that could not be judged. Training clips are shown with their held-out scores."""
+    """Score recordings, and make an HTML page with metrics, plots and the most anomalous clips.
+
+    Args:
+        detector: A detector of audio.
+        clips: The recordings. Those of the test split or of no split are used, or all if there are none. A training
+            clip is shown with its held-out score.
+        machine: The machine of all clips, in place of what their layout says.
+        section: The section of all clips, in the same way.
+        top: How many clips are shown with their audio and explanation.
+
+    Returns:
+        The page, and a message for each file that could not be scored.
+    """
     clips = [clip for clip in clips if clip.split in (None, "test")] or clips
     for own in detector.select(machine, section):
         own.preload()  # refuses a detector of features
@@ -70,7 +82,14 @@ def report(
 
 
 def recording_time(clip: Clip) -> datetime:
-    """From a manifest's `time` column or a date in the name, or else when the file was last written."""
+    """Find out when a clip was recorded.
+
+    Args:
+        clip: The clip.
+
+    Returns:
+        The time in its manifest's `time` column, or without one in its name, or else when the file was last written.
+    """
     if match := _TIME.search(clip.time or clip.path.name):
         with contextlib.suppress(ValueError):
             return datetime(*(int(part or 0) for part in match.groups()))  # type: ignore[arg-type]
@@ -102,7 +121,7 @@ def _unit(detector: Detector, section: SectionDetector, scored: Sequence[Scored]
 
 
 def _vector(section: SectionDetector, clip: Clip) -> np.ndarray:
-    """The first network's embedding, or else all its views, each with the same weight per value."""
+    """Give the first network's embedding, or else all its views, each divided by the square root of its size."""
     outputs = next(iter(section.whole_window(predict(section, open_file(clip.path)).outputs).values()))
     parts = [outputs["embedding"]] if "embedding" in outputs else list(outputs.values())
     return np.concatenate([part.flatten().numpy() / np.sqrt(part.numel()) for part in parts])
