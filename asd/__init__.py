@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from asd.detector import Detector, Verdict
     from asd.recipes import train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["AsdError", "Detector", "Verdict", "train"]
 
 # torch allocates each large CPU tensor from the kernel. With small pages, that takes a third of a training step.

@@ -52,7 +52,7 @@ class AudioSettings:
         if usable_band(source.rate) < usable_band(narrow):
             raise AsdError(
                 f"{source.name}: recorded at {source.rate} Hz, which lacks the band up to "
-                f"{usable_band(narrow):.0f} Hz that the detector listens to; record at {narrow} Hz"
+                f"{usable_band(narrow):.0f} Hz that the detector uses; record at {narrow} Hz"
             )
         return resample(source.blocks(self.channel, narrow, start), narrow, rate)
 
@@ -71,7 +71,7 @@ class AudioSettings:
         for start, samples in slide(self.blocks(source, rate), round(self.window * rate), self.whole):
             if len(samples) < round(self.min_seconds * rate):
                 raise AsdError(
-                    f"{source.name}: too short to judge: {len(samples) / rate:.2f} s, and this detector needs "
+                    f"{source.name}: too short to score: {len(samples) / rate:.2f} s, and this detector needs "
                     f"{self.min_seconds:.2f} s"
                 )
             yield start / rate, samples

@@ -37,7 +37,7 @@ def register(commands: shared.Commands) -> None:
         metavar="S",
         help="how long a file must be unchanged (default: 2)",
     )
-    parser.add_argument("--once", action="store_true", help="judge the folder's files and stop")
+    parser.add_argument("--once", action="store_true", help="score the folder's files and stop")
     parser.add_argument(
         "--rate", type=shared.number(int, MIN_RATE, MAX_RATE), metavar="HZ", help="of raw audio; required with -"
     )

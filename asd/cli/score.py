@@ -27,7 +27,7 @@ def register(commands: shared.Commands) -> None:
 def score(options: Namespace) -> int:
     """Give each recording a score and a verdict.
 
-    The exit status is 1 if any file could not be judged; an anomaly alone does not change it.
+    The exit status is 1 if any file could not be scored; an anomaly alone does not change it.
     """
 
     check_output(options.out, ",".join(SCORE_COLUMNS[:-1]).encode())
@@ -68,6 +68,6 @@ def score(options: Namespace) -> int:
     others = [
         f"{counts[status]} {status}" for status in ("stopped", "dead microphone", "interference") if counts[status]
     ]
-    others += [f"{errors} could not be judged"] * bool(errors)
+    others += [f"{errors} could not be scored"] * bool(errors)
     log.info("; ".join([f"{counts['anomalous']} of {len(rows) - errors} anomalous", *others]))
     return int(errors > 0)

@@ -20,7 +20,7 @@ def register(commands: shared.Commands) -> None:
 
 
 def serve(options: Namespace) -> None:
-    """Judge recordings over HTTP, with a page to drop them on."""
+    """Score recordings over HTTP, with a page to drop them on."""
     try:
         from asd.deploy import server
     except ModuleNotFoundError:

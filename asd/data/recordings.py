@@ -94,7 +94,7 @@ def _examine(path: Path, channel: int, _version: object) -> tuple[Any, ...]:
         silent += (second + np.flatnonzero(quiet)).tolist()
         opening += list(seconds[~quiet][: 4 - len(opening)])
     if frames < MIN_SECONDS * source.rate:
-        raise AsdError(f"{path}: too short to judge: {frames / source.rate:.2f} s, and {MIN_SECONDS} s is the least")
+        raise AsdError(f"{path}: too short to score: {frames / source.rate:.2f} s, and {MIN_SECONDS} s is the least")
     sound = np.concatenate(opening) if opening else rest
     if not len(sound) or is_silent(sound):
         raise SilentRecordingError(f"{path}: digital silence on channel {channel}")

@@ -120,9 +120,9 @@ def create_app(
     def score(
         file: UploadFile, machine: str | None = None, section: str | None = None, picture: bool = False
     ) -> Result:
-        """Judge the recording in the form field `file`. With `picture`, the explanation comes as a base64 PNG.
+        """Score the recording in the form field `file`. With `picture`, the explanation comes as a base64 PNG.
 
-        Status 422 is audio that cannot be judged, 413 too large an upload, and 401 a missing token.
+        Status 422 is audio that cannot be scored, 413 too large an upload, and 401 a missing token.
         """
         suffix = PurePosixPath(file.filename or "").suffix.lower()
         with tempfile.TemporaryDirectory() as scratch, one_at_a_time:

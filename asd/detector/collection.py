@@ -116,7 +116,7 @@ def extract_crops(
 
     def decoded() -> Iterator[tuple[int, Wave]]:
         windows = list(by_window)
-        label = f"Listening to {windows[0].clip.unit}" if windows else ""
+        label = f"Extracting {windows[0].clip.unit}" if windows else ""
         for window, samples in zip(track(windows, label), read_windows(windows, rate), strict=True):
             yield from ((index, crops[index].of(samples, rate)) for index in by_window[window])
 

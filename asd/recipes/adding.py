@@ -48,9 +48,10 @@ def add_sections(
         plan = make_plan(clips, Recipe.load(str(recipe)), Path(scratch) / "fits", channel=channel)
         plan.known_faults = known_faults
         rate = false_alarm_rate or next(iter(detector.sections.values())).false_alarm_rate
-        added, paths = carry_out(plan, rate, Execution(device=device)), {c.path.name: c.path for c in clips}
+        added = carry_out(plan, rate, Execution(device=device))
+        paths = {window.digests: window.clip.path for windows in plan.windows.values() for window in windows}
         for record in (record for section in added.sections.values() for record in section.records):
-            record.taught_from = str(paths[record.name].absolute())
+            record.taught_from = str(paths[tuple(record.digests)].absolute())
         sections = [*detector.sections.values(), *added.sections.values()]
         store.save(folder, sections, detector.recipe, f"added {', '.join(map(str, added.sections))}")
     return added

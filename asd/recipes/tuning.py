@@ -65,6 +65,11 @@ def tune(
     clips, rows = [], []
     for training, tested in splits:
         plan = replace(make_plan(training, everything, work, seed, channel), test_clips=tested)
+        for unit, tree in plan.trees.items():
+            if len(tree.parts) < len(names):
+                raise AsdError(
+                    f"{unit}: a member of the recipe {recipe.name} is left out, so its weight cannot be searched"
+                )
         detector = carry_out(plan, execution=execution)
         results = {
             index: own if isinstance(own, AsdError) else scores_of(detector.profile(clip=tested[index]), own.outputs)

@@ -62,7 +62,7 @@ def test_long_recordings_are_seldom_flagged_for_their_length_and_one_faulty_wind
 
 def test_short_clips_keep_the_false_alarm_rate(detector):
     assert sum(detector.score(sound(seed)[: RATE * 6 // 10], RATE).anomalous for seed in range(100, 160)) <= 7
-    with pytest.raises(asd.AsdError, match="too short to judge"):
+    with pytest.raises(asd.AsdError, match="too short to score"):
         detector.score(sound(0)[: RATE // 4], RATE)
 
 
