@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ _STOPPED_DB = 8
 _SUSPECT_DEVIATIONS = 2.5
 _FENCE = 1.0  # times the distance from the median to the highest usual score, beyond that score
 _FENCE_SCORES = 16  # among fewer, one window is too large a share to be called rare, so the fence moves far out
-_REFERENCE_FENCE = 3.0  # the same for windows that a network was trained on, whose distances have long tails
+_GAP = 3.0  # the same for scores with a long tail, beyond the highest usual score itself
 _SHORTEST_TAKE = 4  # windows; a shorter take cannot be split into blocks
 
 
@@ -118,7 +119,9 @@ def screen(tree: Fusion, collected: CalibrationSet) -> Screening:
     scores = CrossFit(by_window, torch.cat([excluded, suspects])).scores(tree)[:, 0]
     harmless = scores[(by_take.kinds == Kind.HARMLESS) & by_take.sampled(torch.cat([excluded, suspects]))]
     usual = counted & ~torch.isin(numbers, suspects)
-    while not torch.equal(within := usual | (counted & (scores <= (fence := _fence(scores[usual], harmless)))), usual):
+    # A trained network's errors on healthy clips form a long tail, which only a gap tells from outliers.
+    fence_of = partial(_fence, harmless=harmless) if tree.standardise and tree.method == "soft_max" else _gap
+    while not torch.equal(within := usual | (counted & (scores <= (fence := fence_of(scores[usual])))), usual):
         usual = within
     outliers = numbers[counted & ~usual].unique()
     if len(long_takes):
@@ -156,6 +159,10 @@ def _fence(usual: Tensor, harmless: Tensor) -> float:
     return high + _FENCE * max(_FENCE_SCORES / len(usual), 1) ** 3 * (high - float(usual.median()))
 
 
+def _gap(usual: Tensor) -> float:
+    return float(usual.max() + _GAP * (usual.max() - usual.median()))
+
+
 def _whole_windows(tree: Fusion, collected: CalibrationSet) -> CalibrationSet:
     """Keep the unchanged windows and their harmless copies, and of those only the outputs for the whole window."""
     kept = collected.with_queries(collected.unchanged | (collected.kinds == Kind.HARMLESS))
@@ -183,6 +190,8 @@ def _trained_outliers(tree: Fusion, collected: CalibrationSet, exempt: Tensor) -
         else:
             scores = scorer(outputs)
         scores = (scores.exp() if scorer.logarithmic else scores).reshape(count, -1).mean(1)
-        high = scores.sort().values[-few(count) - 1]
-        found.append(normal.windows[checked & (scores > high + _REFERENCE_FENCE * (high - scores.median()))])
+        usual = scores.sort().values[: -few(count)]
+        while len(within := scores[scores <= _gap(usual)]) > len(usual):
+            usual = within
+        found.append(normal.windows[checked & (scores > usual.max())])
     return torch.cat(found).unique()

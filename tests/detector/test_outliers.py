@@ -59,6 +59,22 @@ def test_a_mode_that_many_clips_have_is_normal():
     assert not detector.score(with_hum(100), RATE).anomalous
 
 
+def test_a_trained_recipe_leaves_out_gross_faults_and_keeps_a_long_healthy_tail():
+    def left_out_of(sizes):
+        rng = np.random.default_rng(0)
+        Path("m").mkdir(exist_ok=True)
+        for number, size in enumerate(sizes):
+            np.save(f"m/{number:03d}.npy", 1 + size * rng.normal(size=16))
+        scores = "{s: {members: [arrays], scorer: {class_path: asd.scorers.KNN}}}"
+        members = "{arrays: {network: {class_path: asd.nn.ArrayViews}}}"
+        Path("r.yaml").write_text(f"members: {members}\nscores: {scores}\noutput: s")
+        return [stretch.name for stretch in left_out(asd.train("m", recipe="r.yaml"))]
+
+    tail = np.random.default_rng(0).lognormal(0, 0.8, 100)
+    assert left_out_of(tail) == []
+    assert left_out_of([*tail, 100, 100]) == ["100.npy", "101.npy"]
+
+
 def test_a_trained_recipe_leaves_out_clips_of_a_stopped_machine_too():
     options = {"recipe": "baseline-ae", "settings": {"trainer.max_epochs": 3, "data.holdout": 0.5}}
     clean = asd.train(record_folder("pump", range(36)), **options).profile().threshold.usual
