@@ -4,7 +4,7 @@ model:
   init_args:
     frontend:
       class_path: asd.nn.LogMel
-      init_args: {n_fft: 1024, hop_length: 512, n_mels: 128, normalise: true}
+      init_args: {n_fft: 1024, hop_length: 512, n_mels: 128, standardise: true}
     backbone: {class_path: asd.nn.Timm, init_args: {name: resnet34}}
     objectives:
       - {class_path: asd.training.CrossEntropy}

@@ -7,7 +7,7 @@ model:
       init_args:
         spectrogram:
           class_path: asd.nn.LogMel
-          init_args: {n_fft: 1024, hop_length: 512, n_mels: 128, normalise: true}
+          init_args: {n_fft: 1024, hop_length: 512, n_mels: 128, standardise: true}
     objectives:
       - {class_path: asd.training.CrossEntropy, init_args: {weight: 1.0, label_smoothing: 0.1}}
       - {class_path: asd.training.BatchHardTriplet, init_args: {weight: 1.0, margin: 0.3}}

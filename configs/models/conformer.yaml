@@ -4,3 +4,5 @@ model:
   class_path: asd.training.Classification
   init_args:
     backbone: {class_path: asd.nn.ResNetConformer}
+trainer:
+  max_epochs: 10 # it overfits sooner than the others

@@ -28,10 +28,10 @@ machines:
     members.classifier-*.model.frontend.spectrogram.init_args: {n_fft: 8192, n_mels: 128, hop_length: 512}
   gearbox:
     members.classifier-*.model.frontend.spectrogram:
-      {class_path: asd.nn.LogSTFT, init_args: {n_fft: 2048, hop_length: 256, normalise: true}}
+      {class_path: asd.nn.LogSTFT, init_args: {n_fft: 2048, hop_length: 256, standardise: true}}
   slider:
     members.classifier-*.model.frontend.spectrogram:
-      {class_path: asd.nn.LogSTFT, init_args: {n_fft: 4096, hop_length: 512, normalise: true}}
+      {class_path: asd.nn.LogSTFT, init_args: {n_fft: 4096, hop_length: 512, standardise: true}}
   valve:
     members.classifier-*.model.frontend.spectrogram.init_args: {n_fft: 2048, n_mels: 256, hop_length: 512}
 
