@@ -14,7 +14,7 @@ import soundfile
 from matplotlib.figure import Figure
 
 from asd.audio import cut, open_file
-from asd.data import Clip
+from asd.data import Clip, examine
 from asd.detector import Detector, Verdict
 from asd.detector.assessment import Scored, comparable_score, held_out_results, outcomes
 from asd.detector.decision import SILENT_SCORE
@@ -135,7 +135,8 @@ def _suspicious(detector: Detector, clip: Clip, verdict: Verdict) -> dict[str, A
     (samples,) = cut(source.blocks(section.audio.channel, rate), [span])
     sound = io.BytesIO()
     soundfile.write(sound, 0.7 * samples / max(np.abs(samples).max(), 1e-3), rate, "PCM_16", format="WAV")
-    is_new = window.score == verdict.score  # a training clip would only be shown beside itself
+    digest = examine(clip, section.audio.channel).digest
+    is_new = all(digest not in r.digests for r in section.records)  # a training clip would be shown beside itself
     return {
         "clip": clip,
         "verdict": verdict,
