@@ -27,7 +27,7 @@ def run(*command, **options):
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_package_works_outside_the_checkout(healthy, tiny, source):
-    shutil.copytree(ROOT, "clone", ignore=shutil.ignore_patterns(".*", "runs", "data"))
+    shutil.copytree(ROOT, "clone", ignore=shutil.ignore_patterns(".*", "runs", "site"))
     if source == "wheel":
         run(sys.executable, "-m", "build", "--outdir", "dist", "clone")
         (package,) = Path("dist").glob("*.whl")

@@ -150,12 +150,23 @@ def test_the_bound_is_passed_about_as_often_as_asked_or_less(count, shape):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("recipe", ["default", "baseline-ae"])
-def test_the_false_alarm_rate_on_a_thousand_unseen_clips(recipe):
-    settings = None if recipe == "default" else {"trainer.max_epochs": 3, "data.holdout": 0.5}
+@pytest.mark.parametrize(
+    ("recipe", "settings"),
+    [("default", {"tolerance": None}), ("baseline-ae", {"trainer.max_epochs": 3, "data.holdout": 0.5})],
+)
+def test_the_false_alarm_rate_on_a_thousand_unseen_clips(recipe, settings):
     detector = asd.train(record_folder(Path("many"), range(600), seconds=1), recipe=recipe, settings=settings)
     alarms = sum(detector.score(sound(seed, seconds=1), RATE).anomalous for seed in range(1000, 2000))
     assert 10 < alarms <= binom.ppf(0.999, 1000, 0.05) + 15  # the threshold is a sample too
+
+
+@pytest.mark.slow
+def test_the_tolerance_keeps_the_rate_on_a_thousand_clips_of_a_slightly_other_speed():
+    detector = asd.train(record_folder(Path("many"), range(600), seconds=1))
+    speeds = np.random.default_rng(0).uniform(0.97, 1.03, 1000)
+    clips = [soxr.resample(sound(1000 + n, seconds=1), speed * RATE, RATE) for n, speed in enumerate(speeds)]
+    assert sum(detector.score(clip, RATE).anomalous for clip in clips) <= binom.ppf(0.999, 1000, 0.05)
+    assert sum(detector.score(sound(seed, "impacts", seconds=1), RATE).anomalous for seed in range(2000, 2100)) >= 90
 
 
 @pytest.mark.slow
