@@ -85,6 +85,18 @@ def with_arguments(part: Part, **changes: Any) -> Any:
     return type(part)(**part.arguments | changes)
 
 
+def check_kind(given: object, base: type[Part], package: str) -> None:
+    """Refuse something that is not the kind of part that is needed, such as a plain torch module.
+
+    Args:
+        given: An instance or a class.
+        base: The class that it must derive from.
+        package: Where users import `base` from.
+    """
+    if not issubclass(cls := given if isinstance(given, type) else type(given), base):
+        raise AsdError(f"{cls.__name__} cannot be used here: subclass {package}.{base.__name__}")
+
+
 def check_portable(description: Description) -> None:
     """Refuse a part that another process could not rebuild.
 

@@ -17,6 +17,7 @@ from asd.parts import check_portable, describe
 from asd.recipes.objects import instantiate
 from asd.scorers import Scorer
 from asd.settings import Settings
+from asd.training.callbacks.diagnostics import NOT_LEARNED
 from asd.training.checkpoints import read_checkpoint
 from asd.training.labels import own_classes
 from asd.training.scorer_checks import check_scorer
@@ -57,6 +58,8 @@ def build(
             check_portable(part)
         if trained.trained_on is None:
             log.warning("%s does not say which clips it was trained on, so none counts as held out.", checkpoint)
+        if (note := checkpoint.resolve().parent.parent / NOT_LEARNED).is_file():
+            log.warning("The fit of %s ended no better than chance: %s.", checkpoint, note.read_text(encoding="utf-8"))
         clips = read_training_clips(data, machine)
         clips = [clip for clip in clips if trained.scope.covers(clip.unit)] or clips
         networks = {f"network {number}": network for number, network in enumerate(trained.networks)}

@@ -1,6 +1,7 @@
 """`asd fit`, `validate`, `test` and `predict`: Lightning's own command line."""
 
 import json
+import re
 import signal
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 import torch
 import yaml
+from jsonargparse.typing import register_type
 from lightning import LightningDataModule, LightningModule, Trainer
 from lightning.pytorch.callbacks.timer import Interval
 from lightning.pytorch.cli import ArgsType, LightningArgumentParser, LightningCLI, SaveConfigCallback
@@ -18,6 +20,7 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException, SI
 from asd import shipped
 from asd.detector.device import choose_device
 from asd.errors import AsdError
+from asd.files import write_text
 from asd.training import checkpoints
 from asd.training.isolation import isolated
 from asd.training.tasks.base import Task
@@ -28,10 +31,21 @@ _LOG_EVERY = 10
 
 # The default `interval` of Lightning's Timer is an enum, which the saved config could not hold otherwise.
 yaml.SafeDumper.add_representer(Interval, lambda dumper, interval: dumper.represent_str(interval.value))
+# The same holds for the default `device` of StochasticWeightAveraging, which is a `torch.device`.
+register_type(torch.device, deserializer_exceptions=(RuntimeError, TypeError, ValueError))
 
 
 class _SaveConfig(SaveConfigCallback):
     """Also gives the config to the trackers."""
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        super().setup(trainer, pl_module, stage)
+        # jsonargparse garbles a name where a function is also allowed, such as ModelPruning's `pruning_fn`.
+        path = Path(trainer.log_dir or "") / self.config_filename
+        if trainer.is_global_zero and path.is_file():
+            text = path.read_text(encoding="utf-8")
+            if (mended := re.sub(r"Unable to serialize instance (\w+)$", r"\1", text, flags=re.MULTILINE)) != text:
+                write_text(path, mended)
 
     def save_config(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         config = json.loads(self.parser.dump(self.config, format="json", skip_none=False))
@@ -70,6 +84,18 @@ class AsdCLI(LightningCLI):
             for name in "optimizer", "lr_scheduler":
                 if config.get(name):
                     config.model.init_args[name], config[name] = config[name], None
+
+    def instantiate_classes(self) -> None:
+        """Make the objects. jsonargparse wraps a constructor's refusal in a ValueError, so it is taken out again."""
+        try:
+            super().instantiate_classes()
+        except ValueError as error:
+            cause: BaseException | None = error
+            while cause and not isinstance(cause, AsdError | MisconfigurationException):
+                cause = cause.__cause__
+            if cause is None:
+                raise
+            raise cause from None
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         """Make the Trainer, with a device that works, the best precision for it, and the loggers.

@@ -85,7 +85,7 @@ CALLBACKS = {
     ),
     "ModelPruning": (
         callback("ModelPruning", pruning_fn="l1_unstructured", amount=0.3, use_global_unstructured=False),
-        lambda cli: zeros_in(cli) > 0.3,
+        lambda cli: zeros_in(cli) > 0.3 and "pruning_fn: l1_unstructured\n" in (RUN / "config.yaml").read_text(),
     ),
     "ModelSummary": (callback("ModelSummary", max_depth=3), steps(4 * STEPS)),
     "OnExceptionCheckpoint": (callback("OnExceptionCheckpoint", dirpath="saved"), steps(4 * STEPS)),
@@ -153,6 +153,7 @@ def test_a_stock_callback_or_flag_works_or_is_refused_with_the_reason(fit, tiny,
     finally:
         torch.use_deterministic_algorithms(False)
     assert expected(finished), f"after {finished.trainer.global_step} steps of {finished.datamodule.batch_size} clips"
+    assert not any("Unable to serialize" in path.read_text() for path in Path().rglob("config.yaml"))
     for path in list(Path().rglob("*.ckpt"))[:1]:
         assert training.Classification.load_from_checkpoint(path).network.classes == ["tonal/00", "tonal/01"]
 
@@ -169,6 +170,68 @@ def test_the_checkpoint_holds_the_averaged_weights(fit, name):
             expected = 0.7 * expected + 0.3 * head
     torch.testing.assert_close(weights(RUN)[HEAD], expected)
     assert not torch.allclose(expected, heads[4 * STEPS - 1])
+
+
+EARLY = callback("EarlyStopping", monitor="val/loss", patience=1, min_delta=99.0)
+SWA = callback("StochasticWeightAveraging", swa_lrs=0.01, swa_epoch_start=2)
+KEPT = {
+    "EMA": callback("EMAWeightAveraging", decay=0.9),
+    "EMA by epoch": callback("EMAWeightAveraging", decay=0.9, update_starting_at_epoch=0),
+    "EMA stopped early": [*callback("EMAWeightAveraging", decay=0.9), *EARLY],
+    "SWA by steps": [*SWA, "--trainer.max_epochs=-1", "--trainer.max_steps=15"],
+    "stopped early": EARLY,
+    "stopped within an epoch": [*EARLY, "--trainer.val_check_interval=2"],
+    "stopped by the clock": callback("Timer", duration={"milliseconds": 1}, interval="epoch"),
+    "best": callback("ModelCheckpoint", monitor="step", mode="min"),
+}
+
+
+@pytest.mark.parametrize("name", KEPT)
+def test_the_kept_checkpoint_has_the_batch_norm_statistics_of_its_own_weights(fit, name):
+    loader = fit("--model.lr", 0.01, "--trainer.max_epochs", 3, *KEPT[name]).trainer.train_dataloader
+    network = training.Classification.load_from_checkpoint(checkpoint_in(RUN)).network
+    stored = {key: value.clone() for key, value in network.named_buffers() if "running" in key}
+    loader.sampler.set_epoch(0 if name == "best" else loader.sampler.epoch)
+    torch.optim.swa_utils.update_bn([batch["waveform"] for batch in loader], network)
+    assert stored
+    torch.testing.assert_close(stored, {key: network.get_buffer(key) for key in stored}, rtol=1e-3, atol=1e-4)
+
+
+def test_monitoring_a_figure_does_not_change_what_is_learned(fit):
+    options = ["--model.objectives+", "asd.training.SubClusterAdaCos", "--trainer.max_epochs", 2]
+    plain, monitored = (dict(fit(*options, *more).model.named_parameters()) for more in ([], EARLY))
+    torch.testing.assert_close(monitored, plain, rtol=0, atol=0)
+
+
+def test_a_run_with_swa_resumes_from_its_own_config(fit):
+    fit(*SWA, *callback("ModelCheckpoint", save_top_k=-1))
+    assert yaml.safe_load((RUN / "config.yaml").read_text())["trainer"]["callbacks"][0]["init_args"]["device"] == "cpu"
+    resumed = run(["fit", f"--config={RUN}/config.yaml", f"--ckpt_path={next(RUN.rglob('epoch=2-*.ckpt'))}"])
+    torch.testing.assert_close(resumed.model.network.head.weight.detach(), weights(RUN)[HEAD])
+
+
+@pytest.mark.parametrize(
+    ("options", "start"),
+    [
+        (["--model.warmup=0.5", "--lr_scheduler=StepLR", "--lr_scheduler.step_size=1"], "warmup goes with `schedule`"),
+        (["--model.warmup=-1"], "warmup must be at least 0"),
+        (["--data.holdout=2"], "holdout is a share"),
+        (callback("EarlyStopping", monitor="val/loss", mode="up"), "`mode` can be"),
+    ],
+)
+def test_a_constructors_refusal_is_one_line(cli, tiny, options, start):
+    printed = cli("fit", *SMALL, "--data.root", tiny / "tonal", *options, status=1).err
+    assert printed.splitlines()[-1].startswith(f"asd: {start}")
+
+
+def test_build_repeats_that_a_fit_with_averaging_ended_at_chance(cli, fit, tiny):
+    fit("--trainer.max_epochs", 1, *callback("EMAWeightAveraging"))
+    note = (RUN / "not_learned.txt").read_text()
+    assert "averaged weights may lag" in note
+    build = ["build", checkpoint_in(RUN), tiny / "tonal", "--out"]
+    assert f"no better than chance: {note}." in cli(*build, "first").err
+    (RUN / "not_learned.txt").unlink()
+    assert "chance" not in cli(*build, "second").err
 
 
 def rates(folder=RUN):
@@ -265,6 +328,28 @@ def test_a_task_takes_a_backbone_and_a_dataloader_of_the_users():
     assert trainer.predict(task, clips(range(200, 208)))[0]["logits"].argmax(1).tolist() == [0, 1] * 4
     with pytest.raises(AsdError, match="give it `classes`"):
         Trainer(**QUIET).fit(small_task(), clips(range(8)))
+
+
+@pytest.mark.parametrize("backbone", [torch.nn.Flatten(), torch.nn.Flatten, lambda channels, bins: torch.nn.Flatten()])
+def test_a_plain_module_as_the_backbone_is_refused_with_the_remedy(backbone):
+    with pytest.raises(AsdError, match=r"Flatten .* subclass asd\.nn\.Backbone"):
+        training.Classification(frontend=nn.LogMel(), backbone=backbone, classes=["a", "b"])
+
+
+def test_a_trainer_is_used_again_without_a_notice_and_with_other_data(tiny, caplog):
+    task, trainer = small_task(), Trainer(max_epochs=1, **QUIET)
+    data = training.ClipDataModule(tiny / "tonal", batch_size=8)
+    trainer.fit(task, data)
+    official = float(trainer.callback_metrics["val/official"])
+    logger = logging.getLogger("lightning.pytorch.utilities.rank_zero")
+    logger.addHandler(caplog.handler)
+    try:
+        assert trainer.test(task, data)[0]["test/official"] == pytest.approx(official)
+    finally:
+        logger.removeHandler(caplog.handler)
+    assert "will override" not in caplog.text
+    (batch,) = trainer.predict(task, DataLoader(TensorDataset(torch.randn(2, 8000), torch.arange(2)), 2))
+    assert set(batch) == {"embedding", "logits"}
 
 
 def test_the_tuner_finds_a_rate_and_the_fit_uses_it(tiny):

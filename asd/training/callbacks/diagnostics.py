@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from lightning import Callback, Trainer
+from lightning.pytorch.callbacks import StochasticWeightAveraging, WeightAveraging
 from torch import Tensor
 
 from asd.detector.device import exact_inference
@@ -45,9 +46,14 @@ class Diagnostics(Callback):
         examples, kind = (held_out, "held-out") if enough else (data.examples, "training")
         found = _run(pl_module, data, _sample([examples]))
         if note := _no_better_than_chance(found):
+            present = trainer.callbacks  # type: ignore[attr-defined]
+            if any(isinstance(other, WeightAveraging | StochasticWeightAveraging) for other in present):
+                note += "; the averaged weights may lag behind the trained ones on a short fit"
             log.warning("The fit ended no better than chance: on its %s clips, %s.", kind, note)
             if folder:
                 write_text(Path(folder) / NOT_LEARNED, f"on its {kind} clips, {note}")
+        elif folder:  # a run without a logger shares its folder with earlier ones
+            (Path(folder) / NOT_LEARNED).unlink(missing_ok=True)
         if takes_pictures(trainer):
             _draw(trainer, pl_module, found, kind, _run(pl_module, data, _sample([data.examples, held_out])))
 

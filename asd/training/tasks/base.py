@@ -51,8 +51,10 @@ class Task(LightningModule):
         parameter_groups: list[dict[str, Any]] | None = None,
     ) -> None:
         super().__init__()
-        if warmup < 0 or (warmup and lr_scheduler):
-            raise AsdError("warmup is at least 0, and goes with `schedule`, not with `lr_scheduler`")
+        if warmup < 0:
+            raise AsdError(f"warmup must be at least 0, not {warmup}")
+        if warmup and lr_scheduler:
+            raise AsdError("warmup goes with `schedule`, not with `lr_scheduler`: set warmup to 0 or drop lr_scheduler")
         self.make_optimizer, self.lr, self.parameter_groups = optimizer or torch.optim.Adam, lr, parameter_groups or []
         self.schedule, self.warmup = schedule, warmup
         self.make_scheduler, self.scheduler_interval = lr_scheduler, lr_scheduler_interval
@@ -117,6 +119,8 @@ class Task(LightningModule):
             The callbacks.
         """
         present = self.trainer.callbacks  # type: ignore[attr-defined]
+        # A Trainer that is used again still holds the callbacks that a task added for its earlier call.
+        present[:] = [other for other in present if not type(other).__module__.startswith("asd.training.callbacks.")]
         if any(isinstance(other, StochasticWeightAveraging | BaseFinetuning | ModelPruning) for other in present):
             self.configure_model()  # these take the parameters in their `setup`, before Lightning would call it
         averages = any(isinstance(other, StochasticWeightAveraging) for other in present)

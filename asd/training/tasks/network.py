@@ -15,7 +15,7 @@ from asd.detector import Detector
 from asd.detector.decision import LASTING
 from asd.errors import AsdError
 from asd.nn import Backbone, Encoder, FrontEnd, LogSTFT, Network, Outputs, Precomputed
-from asd.parts import Description, describe, rebuild
+from asd.parts import Description, check_kind, describe, rebuild
 from asd.scorers import Scorer
 from asd.training import checkpoints
 from asd.training.augmentation import features_of
@@ -77,6 +77,13 @@ class NetworkTask(Task):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        check_kind(frontend, FrontEnd, "asd.nn")
+        if isinstance(backbone, nn.Module | type):
+            check_kind(backbone, Backbone, "asd.nn")
+        for objective in objectives or []:
+            check_kind(objective, Objective, "asd.training")
+        if scorer is not None:
+            check_kind(scorer, Scorer, "asd.scorers")
         self.blueprint = _Blueprint(frontend, backbone, encoder, objectives or self.default_objectives())
         self.chosen_scorer = scorer and describe(scorer)
         self.mixup, self.last_epochs, self.kernels = mixup, last_epochs, kernels
@@ -145,6 +152,7 @@ class NetworkTask(Task):
             frontend, encoder = Precomputed(*data.shape), None
         channels = frontend.channels + bool(encoder)
         backbone = plan.backbone if isinstance(plan.backbone, Backbone) else plan.backbone(channels, frontend.bins)
+        check_kind(backbone, Backbone, "asd.nn")
         reads = {name for objective in plan.objectives for name in objective.reads}
         network = Network(
             frontend,
@@ -172,7 +180,8 @@ class NetworkTask(Task):
 
     def configure_callbacks(self) -> list[Callback]:
         """Add the callbacks for scores, snapshots and kernels. See `Task.configure_callbacks`."""
-        return [*super().configure_callbacks(), *network_callbacks(self.trainer, self.last_epochs, self.kernels)]
+        shared = super().configure_callbacks()  # these go last, since one saves the final BatchNorm statistics
+        return [*network_callbacks(self.trainer, self.last_epochs, self.kernels), *shared]
 
     def on_fit_start(self) -> None:
         """Say what was left out for precomputed features."""
