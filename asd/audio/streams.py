@@ -58,6 +58,7 @@ def slide(blocks: Iterable[Wave], length: int, whole: float = WHOLE) -> Iterator
         blocks: Consecutive blocks of samples.
         length: The length of a window in samples.
         whole: A recording of up to this many windows is given whole, as one window. `WHOLE` is the upper limit.
+            Below that limit, a window that would nearly repeat the last one is also left out.
 
     Yields:
         Each window's start in samples, and its samples.
@@ -72,8 +73,22 @@ def slide(blocks: Iterable[Wave], length: int, whole: float = WHOLE) -> Iterator
     if offset == 0 and len(held) <= whole * length:
         yield 0, held
         return
-    yield offset, held[:length]
+    if len(held) > longest_merged(length, whole):
+        yield offset, held[:length]
     yield offset + len(held) - length, held[-length:]
+
+
+def longest_merged(length: int, whole: float) -> int:
+    """Say how short a recording's end must be for one window to stand for it, in place of two that nearly coincide.
+
+    Args:
+        length: The length of a window in samples.
+        whole: As for `slide`. Format 1 has `WHOLE`, and merges nothing.
+
+    Returns:
+        The most samples from the start of the last regular window to the recording's end.
+    """
+    return int(whole * length) if whole < WHOLE else 0
 
 
 def usable_band(rate: int) -> float:

@@ -21,22 +21,23 @@ _LONGEST_CLIP, _WINDOW = 20.0, 10.0  # seconds
 _WHOLE = 1.1  # windows
 _MOST_STRAYS = 0.25  # of the recordings
 _DEAF_DB = 15
+_HISS = 0.9  # spectral flatness, which is 1 for white noise
 _CHANNELS_CHECKED = 7  # recordings
 
 
 def check_first_channel(clips: Sequence[Clip]) -> None:
-    """Refuse channel 0 as the default if it is far quieter than another channel, as an unplugged input is.
+    """Refuse channel 0 as the default if, like an unplugged input, it is far quieter than another or holds only hiss.
 
     Args:
         clips: Some of a section's clips.
     """
-    levels = [attempt(_channel_levels, clip) for clip in clips[:: -(-len(clips) // _CHANNELS_CHECKED)]]
-    quiet = [own for own in levels if isinstance(own, np.ndarray) and own.max() - own[0] > _DEAF_DB]
-    if 2 * len(quiet) > len(levels):
-        loudest = int(quiet[0].argmax())
+    checked = clips[:: -(-len(clips) // _CHANNELS_CHECKED)]
+    faults = [(clip, fault) for clip in checked if isinstance(fault := attempt(_channel_fault, clip), tuple)]
+    if 2 * len(faults) > len(checked):
+        clip, (cause, other) = faults[0]
         raise AsdError(
-            f"{clips[0].path}: channel 0 is {quiet[0].max() - quiet[0][0]:.0f} dB quieter than channel {loudest}, here "
-            f"or in most files beside it. Say which one holds the machine: --channel {loudest}, or --channel 0"
+            f"{clip.path}: channel 0 {cause} channel {other}, here and in most files beside it. Say which one holds "
+            f"the machine: --channel {other}, or --channel 0"
         )
 
 
@@ -85,9 +86,17 @@ def audio_settings(recordings: Sequence[Recording], channel: int, seconds: float
     return AudioSettings(channel, rate, seconds, 0, _WHOLE, lossy).allowing(member.silent_share for member in usual)
 
 
-def _channel_levels(clip: Clip) -> np.ndarray:
+def _channel_fault(clip: Clip) -> tuple[str, int] | None:
+    """Say what is wrong with channel 0 in the first seconds, and which channel is better."""
     source = open_file(clip.path)
     if source.channels == 1:
-        return np.zeros(1)
+        return None
+    from scipy.signal import welch  # slow to import, and most recordings have one channel
+
     openings = [next(cut(source.blocks(channel), [(0, 10 * source.rate)])) for channel in range(source.channels)]
-    return 10 * np.log10([samples.var() + 1e-20 for samples in openings])
+    levels = 10 * np.log10([samples.var() + 1e-20 for samples in openings])
+    if (below := levels.max() - levels[0]) > _DEAF_DB:
+        return f"is {below:.0f} dB quieter than", int(levels.argmax())
+    spectra = welch(np.stack(openings), nperseg=min(256, len(openings[0])))[1][:, 1:100] + 1e-30
+    flatness = np.exp(np.log(spectra).mean(1)) / spectra.mean(1)
+    return ("holds only hiss, unlike", int(flatness.argmin())) if flatness[0] > _HISS > 2 * flatness.min() else None

@@ -16,6 +16,7 @@ from onnxscript import optimizer
 from torch import Tensor, nn
 
 from asd.audio import WHOLE
+from asd.audio.streams import longest_merged
 from asd.errors import AsdError
 
 _OPSET = 20
@@ -31,7 +32,11 @@ asd (float[batch, samples] waveform) => ({outputs}) {{
     is_long = Greater(samples, longest_whole)
     rounded_up = Add(beyond, hop_less_one)
     hops = Div(rounded_up, hop)
-    counted = Add(hops, two)
+    passed = Mul(hops, hop)
+    rest = Sub(samples, passed)
+    is_apart = Greater(rest, longest_merged)
+    ending = Where(is_apart, two, one)
+    counted = Add(hops, ending)
     many = Max(counted, two)
     count = Where(is_long, many, one)
     length = Where(is_long, window, samples)
@@ -170,7 +175,8 @@ def over_windows(
     """
     window = window or 2**60
     sizes = {"window": window, "whole": int(WHOLE * window), "hop": window // 2, "hop_less_one": window // 2 - 1}
-    return _looped(inner, _LOOP, sizes | {"longest_whole": int(whole * window)}, last, outputs=outputs, after=after)
+    sizes |= {"longest_whole": int(whole * window), "longest_merged": longest_merged(window, whole)}
+    return _looped(inner, _LOOP, sizes, last, outputs=outputs, after=after)
 
 
 def over_arrays(

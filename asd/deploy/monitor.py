@@ -6,14 +6,15 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import Any
 
+import numpy as np
 import torch
 
 from asd.audio import Source, Wave, cut, open_array, open_file
 from asd.data import Clip, Unit
-from asd.detector import Detector
+from asd.detector import Detector, Verdict
 from asd.detector.prediction import foreign_codec_error
 from asd.detector.section import SectionDetector
-from asd.errors import AsdError
+from asd.errors import AsdError, attempt
 
 Event = dict[str, Any]
 
@@ -21,7 +22,8 @@ Event = dict[str, Any]
 class Monitor:
     """Scores consecutive windows, and raises an alarm when enough recent ones are not normal.
 
-    Windows do not overlap, except that a file's last window ends with the file.
+    Windows do not overlap, except that a file's last window ends with the file. A short sound on the boundary of two
+    windows counts for the second.
 
     Args:
         detector: A detector of audio.
@@ -75,7 +77,7 @@ class Monitor:
         Yields:
             An event for each block. Every event has `time`, `status` and `alarm`.
         """
-        own, start = self.detector.profile(self.machine, self.section), 0.0
+        own, start, previous = self.detector.profile(self.machine, self.section), 0.0, None
         for block in blocks:
             if block is None:
                 yield _no_data()
@@ -84,15 +86,18 @@ class Monitor:
             if seconds >= own.audio_settings.min_seconds:
                 place: Event = {"time": _stamp(datetime.now() - timedelta(seconds=seconds)), "source": "-"}
                 place |= {"start": round(start, 3), "end": round(start + seconds, 3)}
-                yield place | self._guarded(own, block, rate)
-            start += seconds
+                half = len(block) // 2
+                across = None if previous is None else np.concatenate([previous[half - len(block) :], block[:half]])
+                yield place | self._guarded(own, block, across, rate)
+            start, previous = start + seconds, block
 
-    def _guarded(self, own: SectionDetector, block: Wave, rate: int) -> Event:
+    def _guarded(self, own: SectionDetector, block: Wave, across: Wave | None, rate: int) -> Event:
         try:
-            (samples,) = cut(own.audio_settings.blocks(open_array(block, rate), own.sample_rate), [(0, 2**40)])
+            samples = _read(own, block, rate)
         except AsdError as error:
             return self._error(own.unit, error)
-        return self._window(own, samples)
+        boundary = None if across is None else attempt(_read, own, across, rate)
+        return self._window(own, samples, None if isinstance(boundary, AsdError) else boundary)
 
     def _file(self, clip: Clip) -> Iterator[Event]:
         unit = None
@@ -100,24 +105,26 @@ class Monitor:
             own, source = self.detector.profile(self.machine, self.section, clip), open_file(clip.path)
             unit, rate, seconds = own.unit, own.sample_rate, source.frames / source.rate
             began = datetime.fromtimestamp(clip.path.stat().st_mtime) - timedelta(seconds=seconds)
-            for start, samples in _windows(own, source):
+            for start, samples, across, overlaps in _windows(own, source):
                 place: Event = {"time": _stamp(began + timedelta(seconds=start)), "source": str(clip.path)}
                 place |= {"start": round(start, 3), "end": round(start + len(samples) / rate, 3)}
-                event = self._window(own, samples)
+                event = self._window(own, samples, across, overlaps)
                 if event["status"] == "anomalous" and own.audio_settings.is_foreign(source):
                     event |= {"status": "error", "error": str(foreign_codec_error(source.name))}
                 yield place | event
         except (AsdError, OSError) as error:
             yield {"time": _stamp(datetime.now()), "source": str(clip.path), **self._error(unit, error)}
 
-    def _window(self, own: SectionDetector, samples: Wave) -> Event:
-        verdict = own.verdict(
-            own.score_windows(torch.tensor(samples)[None])[0].tolist(), 0, len(samples) / own.sample_rate
-        )
-        figures = (
-            {} if verdict.status == "dead microphone" else {"score": verdict.score, "threshold": verdict.threshold}
-        )
-        return {**own.unit._asdict(), **figures, **self._count(own.unit, verdict.status)}
+    def _window(self, own: SectionDetector, samples: Wave, across: Wave | None, overlaps: bool = False) -> Event:
+        """`across` is the window over the boundary with the previous one, and `overlaps` whether this one shares it."""
+        verdict, recent = _verdict(own, samples), self.recent[own.unit]
+        status, counted = verdict.status, bool(recent and recent[-1])
+        if status == "normal" and not counted and across is not None and own.decision.passing:
+            status = "interference" if _verdict(own, across).status == "interference" else status
+        if status == "interference" and overlaps and counted:
+            recent.pop()  # it is probably the same sound
+        figures = {} if status == "dead microphone" else {"score": verdict.score, "threshold": verdict.threshold}
+        return {**own.unit._asdict(), **figures, **self._count(own.unit, status)}
 
     def _error(self, unit: Unit | None, error: Exception) -> Event:
         return {**self._count(unit, "error"), "error": str(error)}
@@ -127,15 +134,27 @@ class Monitor:
         return {"status": status, "alarm": sum(self.recent[unit]) >= self.needed}
 
 
-def _windows(own: SectionDetector, source: Source) -> Iterator[tuple[float, Wave]]:
-    """Yield every other one of the half-overlapping windows, and the last, which ends with the recording."""
+def _read(own: SectionDetector, block: Wave, rate: int) -> Wave:
+    return next(cut(own.audio_settings.blocks(open_array(block, rate), own.sample_rate), [(0, 2**40)]))
+
+
+def _verdict(own: SectionDetector, samples: Wave) -> Verdict:
+    return own.verdict(own.score_windows(torch.tensor(samples)[None])[0].tolist(), 0, len(samples) / own.sample_rate)
+
+
+def _windows(own: SectionDetector, source: Source) -> Iterator[tuple[float, Wave, Wave | None, bool]]:
+    """Yield every other one of the half-overlapping windows, and the last, which ends with the recording.
+
+    Each comes as its start, its samples, the window that was passed over before it, and whether it overlaps the
+    previous one.
+    """
     skipped = None
-    for number, window in enumerate(own.audio.windows(source, own.sample_rate)):
-        skipped = window if number % 2 else None
-        if skipped is None:
-            yield window
+    for number, (start, samples) in enumerate(own.audio.windows(source, own.sample_rate)):
+        if number % 2 == 0:
+            yield start, samples, skipped[1] if skipped else None, False
+        skipped = (start, samples) if number % 2 else None
     if skipped:
-        yield skipped
+        yield *skipped, None, True
 
 
 def _no_data() -> Event:

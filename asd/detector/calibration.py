@@ -59,14 +59,16 @@ def calibrate(section: SectionDetector) -> None:
         window for record in section.records for window in record.windows if window.number not in set(excluded.tolist())
     ]
     report = Commissioning.of(
-        len({w.take for w in kept}), int((sampled & collected.unchanged).sum()), rate, section.in_sample
+        [w.take for w in kept], int((sampled & collected.unchanged).sum()), rate, section.in_sample
     )
+    faintest = _faintest(lasting > threshold.usual, collected, sampled)
     section.commissioning = replace(
         report,
         left_out=_left_out(section, collected.stopped, "the machine was off")
         + _left_out(section, outliers, "unlike the rest"),
         lone_takes=[next(r.name for r in section.records if group in r.groups) for group in lone_takes.tolist()],
-        faintest=_faintest(lasting > threshold.usual, collected, sampled),
+        faintest=faintest,
+        untested=isinstance(section.audio, AudioSettings) and not faintest,
         known_faults=_known_faults(section, collected),
     )
 
@@ -104,8 +106,8 @@ def _left_out(section: SectionDetector, numbers: Tensor, cause: str) -> list[Lef
             own.append(LeftOut(record.name, start, window.end, cause))
         stretches += own
     stretches.sort(key=lambda stretch: stretch.name)
-    timed = isinstance(section.audio, AudioSettings)
-    return stretches if timed else [replace(stretch, start=None, end=None) for stretch in stretches]
+    timed = isinstance(section.audio, AudioSettings)  # and format 1 gives every window an end of 0
+    return [own if timed and own.end else replace(own, start=None, end=None) for own in stretches]
 
 
 def _faintest(flagged: Tensor, collected: CalibrationSet, sampled: Tensor) -> dict[str, int | None]:

@@ -1,13 +1,16 @@
 """Whether a section's detector can be trusted, and if not, what to do about it."""
 
-import math
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from statistics import median_high
 from typing import Literal
 
 from asd.detector.threshold import clips_needed
 
 ENOUGH_TAKES = 5
+FULL_TAKE = 4
+"""The windows that a take should have. A shorter one cannot be split into blocks."""
 _MOST_LISTED = 20
 _SENSITIVE_DB = -6  # a detector that is ready detects each kind of added fault at this level or below
 
@@ -41,13 +44,18 @@ class Commissioning:
     """For an added `tone`, `impacts` and `leak`, the faintest level in dB that is detected, or None."""
     known_faults: list[bool] = field(default_factory=list)
     """For each labelled anomaly beside the training clips, whether it is flagged."""
+    single_clips: bool = False
+    """Whether most takes are one window, so that they may be parts of longer ones."""
+    untested: bool = False
+    """Whether the detector is of audio and has no self-test, as in format 1."""
 
     @classmethod
-    def of(cls, takes: int, held_out: int, false_alarm_rate: float, in_sample: bool) -> "Commissioning":
+    def of(cls, takes: Sequence[int], held_out: int, false_alarm_rate: float, in_sample: bool) -> "Commissioning":
         """Start a report.
 
         Args:
-            takes: The independent takes.
+            takes: The take of each training window. Where most windows lie in longer takes, a take of fewer than
+                `FULL_TAKE` windows counts only in part.
             held_out: The windows whose scores set the threshold.
             false_alarm_rate: The rate that was asked for.
             in_sample: Whether a network was trained on those windows.
@@ -55,7 +63,10 @@ class Commissioning:
         Returns:
             A report with nothing left out and nothing tested.
         """
-        return cls(takes, held_out, clips_needed(false_alarm_rate), in_sample)
+        sizes = Counter(takes)
+        full = min(median_high(sizes[take] for take in takes), FULL_TAKE)
+        count = sum(min(size, full) for size in sizes.values()) // full
+        return cls(count, held_out, clips_needed(false_alarm_rate), in_sample, single_clips=full == 1)
 
     @property
     def state(self) -> Literal["ready", "record more", "unusable"]:
@@ -80,22 +91,25 @@ class Commissioning:
             advice.append(
                 f"There {'is 1 independent take' if self.takes == 1 else f'are {self.takes} independent takes'}, so "
                 f"day-to-day variation is {'unmeasured' if self.takes < 3 else 'barely measured'}. Record "
-                f"{ENOUGH_TAKES - self.takes} more on other days or after a restart, of at least four windows each."
+                f"{ENOUGH_TAKES - self.takes} more on other days or after a restart, of at least four windows each. "
+                "Files count as one take if the sound of each runs on into the next."
             )
         if self.lone_takes:
             advice.append(
-                f"A long stretch of {', '.join(dict.fromkeys(self.lone_takes))} sounds unlike all the rest. If it is "
-                "faulty, remove it. If it is a speed or load of its own, record that once more."
+                f"No other take sounds like the one in {', or the one in '.join(dict.fromkeys(self.lone_takes))}. If "
+                "it is faulty, remove it. If it is a speed, load or temperature of its own, record that once more."
             )
         if self.in_sample:
             advice.append("No clip was held out of training, so expect more false alarms than asked for.")
         elif self.held_out < self.needed:
             advice.append(
                 f"The false-alarm rate needs {self.needed} held-out clips and there are {self.held_out}, so the "
-                f"threshold is an estimate. Record {math.ceil(100 * (self.needed / self.held_out - 1))}% more."
+                f"threshold is an estimate. Record {self.needed / self.held_out:.2g} times as much in all."
             )
+        if self.untested:
+            advice.append("Train it again from the recordings to get a self-test.")
         if self.known_faults and 0 < 2 * sum(self.known_faults) < len(self.known_faults):
-            advice.append(f"It finds only {sum(self.known_faults)} of the {len(self.known_faults)} known faults.")
+            advice.append("It misses most known faults. Record closer to the machine, or allow more false alarms.")
         return advice
 
     def findings(self) -> Iterator[str]:
@@ -118,6 +132,11 @@ class Commissioning:
             yield "Its sensitivity is untested, since the self-test adds faults to the training audio."
         if self.known_faults:
             yield f"It finds {sum(self.known_faults)} of {len(self.known_faults)} known faults."
+        if self.single_clips and self.faintest:
+            yield (
+                "Most clips count as takes of their own. If they were cut from longer recordings, expect more false "
+                "alarms than asked for, or name their takes in a manifest's `take` column."
+            )
         yield from self.advice
 
     def _blindness(self) -> list[str]:
@@ -125,5 +144,5 @@ class Commissioning:
         if len(missed) >= 2:
             reasons.append(f"It misses an added {' and '.join(missed)} even as loud as the machine.")
         if self.known_faults and not any(self.known_faults):
-            reasons.append(f"It finds none of the {len(self.known_faults)} known faults.")
+            reasons.append(f"A detector that finds none of the {len(self.known_faults)} known faults is blind.")
         return reasons

@@ -63,7 +63,7 @@ class Decision:
         """
         lasting, lines = windows[..., LASTING], self.lines(windows.shape[1], seconds)
         passing = self.on_lasting_scale(windows[..., PASSING], seconds)
-        events = passing > lines[0]
+        events = passing > lines[-1]  # a window's own threshold, however long the recording is
         if self.passing:
             separate = events & (torch.arange(windows.shape[1]) % 2 == 0)
             recurs = _counts(separate, 2 * _WITHIN - 1, 0).amax(1, keepdim=True) > _RECURS - 0.5

@@ -51,7 +51,15 @@ def needs_entry(earlier: Index, units: list[Index], change: str | None) -> str |
     if change or not earlier.get("history"):
         return change
     known = {digest for unit in units for record in unit["recordings"] for digest in record["digests"]}
-    taught = [record for unit in earlier["units"] for record in unit["recordings"] if record.get("taught_from")]
+    kept = {(unit["machine"], unit["section"]) for unit in units}
+    if gone := [f"{u['machine']}/{u['section']}" for u in earlier["units"] if (u["machine"], u["section"]) not in kept]:
+        log.warning(
+            "The earlier detector also held %s. Add that again with `asd update --add`, or bring the earlier detector "
+            "back with `asd update --undo`.",
+            ", ".join(gone),
+        )
+    staying = [unit for unit in earlier["units"] if (unit["machine"], unit["section"]) in kept]
+    taught = [record for unit in staying for record in unit["recordings"] if record.get("taught_from")]
     if lost := [record["name"] for record in taught if not known.intersection(record["digests"])]:
         log.warning(
             "%d clips that `update` taught the earlier detector are not in this one: %s. Teach them again, or bring "

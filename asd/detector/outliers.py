@@ -13,9 +13,9 @@ from torch import Tensor
 from asd.audio import AudioSettings
 from asd.data import Window
 from asd.detector.calibration_set import CalibrationSet
-from asd.detector.commissioning import ENOUGH_TAKES
+from asd.detector.commissioning import ENOUGH_TAKES, FULL_TAKE
 from asd.detector.cross_fitting import CrossFit
-from asd.detector.fusion import Fusion
+from asd.detector.fusion import Fusion, lasting_and_passing
 from asd.detector.perturbations import Kind
 from asd.scorers import Neighbours
 
@@ -25,7 +25,6 @@ _SUSPECT_DEVIATIONS = 2.5
 _FENCE = 1.0  # times the distance from the median to the highest usual score, beyond that score
 _FENCE_SCORES = 16  # among fewer, one window is too large a share to be called rare, so the fence moves far out
 _GAP = 3.0  # the same for scores with a long tail, beyond the highest usual score itself
-_SHORTEST_TAKE = 4  # windows; a shorter take cannot be split into blocks
 
 
 class Screening(NamedTuple):
@@ -96,7 +95,7 @@ def screen(tree: Fusion, collected: CalibrationSet) -> Screening:
     Returns:
         The outliers and the lone takes.
     """
-    by_take = _whole_windows(tree, collected)
+    by_take = collected.with_queries(collected.unchanged | (collected.kinds == Kind.HARMLESS))
     references = {name: replace(normal, groups=normal.windows) for name, normal in by_take.references.items()}
     by_window = replace(by_take, references=references, groups=by_take.windows)
     exempt, unchanged, numbers = torch.cat([collected.trusted, collected.taught]), by_take.unchanged, by_take.windows
@@ -112,22 +111,24 @@ def screen(tree: Fusion, collected: CalibrationSet) -> Screening:
         rows = torch.nonzero(counted & far & ~torch.isin(numbers, exempt))[:, 0]
         suspects = numbers[rows[scores[rows].argsort(descending=True)[: most + most // 2]]]
     groups, sizes = by_take.groups[counted].unique(return_counts=True)
-    long_takes = groups[(sizes >= _SHORTEST_TAKE) & ~torch.isin(groups, torch.cat([groups - 1, groups + 1]))]
+    long_takes = groups[(sizes >= FULL_TAKE) & ~torch.isin(groups, torch.cat([groups - 1, groups + 1]))]
     if not len(suspects) and not len(long_takes):
         return Screening(trained, long_takes)
 
-    scores = CrossFit(by_window, torch.cat([excluded, suspects])).scores(tree)[:, 0]
-    harmless = scores[(by_take.kinds == Kind.HARMLESS) & by_take.sampled(torch.cat([excluded, suspects]))]
-    usual = counted & ~torch.isin(numbers, suspects)
-    # A trained network's errors on healthy clips form a long tail, which only a gap tells from outliers.
-    fence_of = partial(_fence, harmless=harmless) if tree.standardise and tree.method == "soft_max" else _gap
-    while not torch.equal(within := usual | (counted & (scores <= (fence := fence_of(scores[usual])))), usual):
-        usual = within
+    # Healthy windows with a bump raise the fence of the passing scores, so the lasting scores have their own.
+    set_aside = torch.cat([excluded, suspects])
+    harmless = (by_take.kinds == Kind.HARMLESS) & by_take.sampled(set_aside)
+    unsuspected = counted & ~torch.isin(numbers, suspects)
+    _, passing = lasting_and_passing(CrossFit(_without_subsets(tree, by_window), set_aside).scores(tree))
+    lasting, _ = lasting_and_passing(CrossFit(by_window, set_aside).scores(tree))
+    usual, fence = _within_fence(tree, lasting, counted, unsuspected, harmless)
+    usual = usual & _within_fence(tree, passing, counted, unsuspected, harmless)[0]
     outliers = numbers[counted & ~usual].unique()
     if len(long_takes):
-        scores = CrossFit(by_take, torch.cat([excluded, outliers]), keep_statistics=True).scores(tree)[:, 0]
+        held_out = CrossFit(by_take, torch.cat([excluded, outliers]), keep_statistics=True)
+        scores, _ = lasting_and_passing(held_out.scores(tree))
         takes = [scores[usual & (by_take.groups == group)] for group in long_takes]
-        lone = torch.tensor([len(own) >= _SHORTEST_TAKE and bool(own.median() > fence) for own in takes])
+        lone = torch.tensor([len(own) >= FULL_TAKE and bool(own.median() > fence) for own in takes])
         # If most of many takes differ from all others, the next one will too: that is the machine's normal variation.
         long_takes = long_takes[lone & (len(groups) < ENOUGH_TAKES or 2 * int(lone.sum()) < len(groups))]
     return Screening(torch.cat([trained, outliers]), long_takes)
@@ -154,6 +155,17 @@ def in_blocks(collected: CalibrationSet, takes: Tensor) -> CalibrationSet:
     return replace(collected, references=references, groups=regrouped(collected.groups, collected.windows))
 
 
+def _within_fence(
+    tree: Fusion, scores: Tensor, counted: Tensor, usual: Tensor, harmless: Tensor
+) -> tuple[Tensor, float]:
+    """Add to the usual queries the counted ones below their fence, until none is left. Give them and the fence."""
+    # A trained network's errors on healthy clips form a long tail, which only a gap tells from outliers.
+    fence_of = partial(_fence, harmless=scores[harmless]) if tree.standardise and tree.method == "soft_max" else _gap
+    while not torch.equal(within := usual | (counted & (scores <= (fence := fence_of(scores[usual])))), usual):
+        usual = within
+    return usual, fence
+
+
 def _fence(usual: Tensor, harmless: Tensor) -> float:
     high = max(float(np.quantile(own.numpy(), 0.95, method="higher")) for own in (usual, harmless) if len(own))
     return high + _FENCE * max(_FENCE_SCORES / len(usual), 1) ** 3 * (high - float(usual.median()))
@@ -163,12 +175,12 @@ def _gap(usual: Tensor) -> float:
     return float(usual.max() + _GAP * (usual.max() - usual.median()))
 
 
-def _whole_windows(tree: Fusion, collected: CalibrationSet) -> CalibrationSet:
-    """Keep the unchanged windows and their harmless copies, and of those only the outputs for the whole window."""
-    kept = collected.with_queries(collected.unchanged | (collected.kinds == Kind.HARMLESS))
+def _without_subsets(tree: Fusion, collected: CalibrationSet) -> CalibrationSet:
+    """Keep only the queries' outputs for the whole window."""
+    queries = dict(collected.queries)
     for network in {leaf.network for leaf in tree.leaves() if leaf.subsets}:
-        kept.queries[network] = {name: value[:, :1] for name, value in kept.queries[network].items()}
-    return kept
+        queries[network] = {name: value[:, :1] for name, value in queries[network].items()}
+    return replace(collected, queries=queries)
 
 
 @torch.no_grad()

@@ -60,8 +60,12 @@ class _Progress:
             self.error = AsdError(f"{self.name}: the score at {start:.1f} s is not a number; are the samples in range?")
         quietest = self.section.decision.quietest
         running = quietest is None or quietest - scores[LEVEL] <= STOPPED_DB
-        ranks = {"normal": scores[LASTING], "interference": scores[PASSING], "stopped": -scores[LEVEL]}
-        for status, rank in (ranks | {"anomalous": scores[LASTING]} if running else ranks).items():
+        ranks = {
+            "normal": scores[LASTING],
+            "interference": scores[PASSING],
+        }
+        ranks |= {"anomalous": scores[LASTING]} if running else {"stopped": -start}
+        for status, rank in ranks.items():
             if status not in self.worst or rank > self.worst[status].score:
                 self.worst[status] = _Candidate(rank, start, end, outputs())
 

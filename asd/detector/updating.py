@@ -69,6 +69,12 @@ def update(
         for clip, own in zip(clips, require_all(detector.sections_of(clips, machine, section)), strict=True):
             new[own.unit].append(clip)
         for own in detector.select(machine, section):
+            if own.commissioning is None and (false_alarm_rate is not None or new[own.unit]):
+                log.warning(
+                    "%s was calibrated by release 0.1.0. The present rules leave outliers out, which changes its "
+                    "scores and threshold; `asd update --undo` brings them back.",
+                    own.unit,
+                )
             if false_alarm_rate is not None:
                 own.false_alarm_rate = false_alarm_rate
                 calibrate(own)
@@ -104,7 +110,7 @@ def teach(section: SectionDetector, recordings: Sequence[Recording], force: bool
         return []
 
     if isinstance(audio := section.audio, AudioSettings):
-        section.audio = audio = replace(audio, lossy=audio.lossy or any(recording.lossy for recording in fresh))
+        was_lossy, section.audio = audio.lossy, (audio := replace(audio, lossy=True))
     before = _verdicts(section, fresh + returning)
     taught = [Taught(r.clip, v, (v.score - section.scale.centre) / section.scale.spread) for r, v in before.items()]
     flagged = [recording for recording, verdict in before.items() if verdict.status != "normal"]
@@ -149,8 +155,14 @@ def teach(section: SectionDetector, recordings: Sequence[Recording], force: bool
             f"{strangest}: teaching this would hide {found - still} of the {found} known faults that {section.unit} "
             "finds, so nothing was changed. If the clip is really healthy, give --force"
         )
-    for recording in (recording for recording, verdict in _verdicts(section, flagged).items() if verdict.anomalous):
-        log.warning("%s is still flagged; this detector's networks must be trained again with it.", recording.clip.path)
+    unlearned = [recording for recording, verdict in _verdicts(section, flagged).items() if verdict.anomalous]
+    for recording in unlearned:
+        log.warning("%s is still flagged. Train the detector again with it and others like it.", recording.clip.path)
+    if isinstance(section.audio, AudioSettings):  # a codec that is still flagged is still named as the cause
+        lossy = was_lossy or any(recording.lossy for recording in fresh if recording not in unlearned)
+        section.audio = replace(section.audio, lossy=lossy)
+    for recording in (own for own in fresh if before[own].status in ("stopped", "dead microphone")):
+        log.warning("%s was taught as normal, so a machine that stops may now pass as normal.", recording.clip.path)
     return taught
 
 

@@ -150,12 +150,17 @@ def test_resampling_keeps_the_usable_band(rate):
     assert soxr.resample(tone, 48000, rate).std() == pytest.approx(tone.std(), rel=0.05)
 
 
-@given(st.integers(1, 400), st.integers(2, 60), st.integers(1, 90))
-def test_windows_cover_a_recording_however_it_arrives(total, length, block):
+@pytest.mark.parametrize(("total", "starts"), [(200, [0, 50, 100]), (201, [0, 50, 101]), (211, [0, 50, 100, 111])])
+def test_no_window_nearly_repeats_the_last(total, starts):
+    assert [start for start, _ in slide([np.zeros(total, np.float32)], 100, 1.1)] == starts
+
+
+@given(st.integers(1, 400), st.integers(2, 60), st.integers(1, 90), st.sampled_from([1.1, 1.5]))
+def test_windows_cover_a_recording_however_it_arrives(total, length, block, whole):
     samples = np.arange(total, dtype=np.float32)
     blocks = [samples[start : start + block] for start in range(0, total, block)]
-    windows = list(slide(blocks, length))
-    assert [start for start, _ in windows] == [start for start, _ in slide([samples], length)]
+    windows = list(slide(blocks, length, whole))
+    assert [start for start, _ in windows] == [start for start, _ in slide([samples], length, whole)]
     assert set(np.concatenate([window for _, window in windows])) == set(samples)
     assert all(window[0] == start and len(window) in (length, total) for start, window in windows)
     for (_, window), again in zip(windows, cut(blocks, [(s, len(w)) for s, w in windows]), strict=True):

@@ -8,15 +8,20 @@ from support import RATE, record_folder, sound, write
 import asd
 
 
-def test_hiss_on_channel_0_is_refused_and_the_machines_channel_works():
+@pytest.mark.parametrize("hiss", [1e-4, 0.01, 0.1])
+def test_hiss_on_channel_0_is_refused_and_the_machines_channel_works(hiss):
     def stereo(seed, fault=None):
-        return np.stack([1e-4 * np.random.default_rng(seed).normal(size=2 * RATE), sound(seed, fault)], 1)
+        return np.stack([hiss * np.random.default_rng(seed).normal(size=2 * RATE), sound(seed, fault)], 1)
 
     for seed in range(8):
         write(f"m/{seed}.wav", stereo(seed))
     with pytest.raises(asd.AsdError, match="--channel 1"):
         asd.train("m")
     assert asd.train("m", channel=1).score(write("leak.wav", stereo(100, "leak"))).anomalous
+
+
+def test_a_real_microphone_array_is_not_refused(shared):
+    assert asd.train(shared / "eight-channels/00000009.wav").profile().audio.channel == 0
 
 
 def test_a_real_file_with_hiss_on_channel_0_is_refused(shared):

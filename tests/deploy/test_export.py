@@ -32,7 +32,7 @@ def autoencoder(healthy):
     return healthy.parent / "autoencoder"
 
 
-@pytest.mark.parametrize("seconds", [0.5, 0.8, 2, 3, 3.01, 4, 9.3])
+@pytest.mark.parametrize("seconds", [0.5, 0.8, 2, 3, 3.01, 3.2, 3.21, 4, 9.3])
 def test_a_batch_of_any_length_gets_the_detectors_verdicts(exported, detector, seconds):
     batch = np.stack([sound(100, seconds=seconds), sound(101, "impacts", seconds=seconds)])
     scores, anomalous = exported.run(["score", "anomalous"], {"waveform": batch})

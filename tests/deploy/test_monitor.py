@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from support import ASD, RATE, sound, write
 
+from asd.data import Clip
 from asd.deploy import feeds
 from asd.deploy.monitor import Monitor
 
@@ -64,3 +65,18 @@ def test_a_folder_gives_a_line_per_window_and_per_bad_file(cli, saved):
     ]
     assert events[-1]["status"] == "error"
     assert events[0]["time"] < events[1]["time"]
+
+
+@pytest.mark.parametrize(("seconds", "times"), [(8, [3.97]), (8, [2.9]), (8.02, [4.9, 6.9]), (8.6, [4.9, 7.2])])
+def test_each_bang_counts_once_wherever_it_falls(detector, seconds, times):
+    samples, rng = sound(100, seconds=seconds), np.random.default_rng(0)
+    for time in times:
+        samples[round(time * RATE) :][:960] += 5 * samples.std() * rng.normal(size=960)
+    blocks = np.split(samples[:, None], range(2 * RATE, len(samples), 2 * RATE))
+    for source in "file", "stream":
+        monitor = Monitor(detector)
+        clips = [Clip(write("a.wav", samples, subtype="FLOAT"), "pump")]
+        events = list(monitor.files(clips, 100) if source == "file" else monitor.stream(blocks, RATE))
+        assert {event["status"] for event in events} == {"normal", "interference"}
+        assert sum(*monitor.recent.values()) == len(times)
+        assert not any(event["alarm"] for event in events)

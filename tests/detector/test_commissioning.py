@@ -4,9 +4,11 @@ import shutil
 
 import numpy as np
 import pytest
+import soundfile
 from support import RATE, record_folder, sound, write
 
 import asd
+from asd.detector.commissioning import Commissioning
 from asd.detector.perturbations import PROBES, probe_sound, with_fault
 
 
@@ -52,6 +54,29 @@ def test_a_detector_that_misses_every_known_fault_is_unusable(cli, healthy):
 def test_a_dead_cylinder_is_found_in_whole_takes(shared, car):
     detector = asd.train(shared / "cars" / car)
     flagged = [detector.score(path).anomalous for path in sorted((shared / "cars" / car / "anomaly").iterdir())]
-    assert sum(flagged) >= 3
+    assert all(flagged)
     report = detector.profile().commissioning
     assert (report.state, report.known_faults) == ("record more", flagged)
+
+
+@pytest.mark.parametrize(("car", "faulty"), [("spark", 1), ("spark", 2), ("swift", 3)])
+def test_real_faulty_clips_among_the_training_clips_are_named_and_do_not_blind(shared, car, faulty):
+    faults = sorted((shared / "cars" / car / "anomaly").iterdir())
+    for path in (shared / "cars" / car / "normal").iterdir():
+        samples, rate = soundfile.read(path)
+        for number in range(6):
+            write(f"car/{path.stem}-{number}.wav", samples[10 * number * rate :][: 10 * rate], rate)
+    for number, path in enumerate(faults[:faulty]):
+        write(f"car/x{number}.wav", soundfile.read(path)[0][20 * rate : 30 * rate], rate)
+    detector = asd.train("car")
+    named = {stretch.name for stretch in detector.profile().commissioning.left_out}
+    assert named >= {f"x{number}.wav" for number in range(faulty)}
+    assert sum(detector.score(path).anomalous for path in faults) >= 3
+
+
+@pytest.mark.parametrize(
+    ("sizes", "takes"), [([1] * 20, 20), ([5, 5, 5, 5, 1], 4), ([30, 1, 1, 1], 1), ([360, 6, 6, 6, 6], 5)]
+)
+def test_single_clips_beside_longer_takes_count_in_part(sizes, takes):
+    report = Commissioning.of(np.repeat(range(len(sizes)), sizes).tolist(), 20, 0.05, False)
+    assert (report.takes, report.single_clips) == (takes, max(sizes) == 1)

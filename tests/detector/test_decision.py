@@ -1,6 +1,7 @@
 """Thresholds of long recordings, and the status that every interface gives."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import onnxruntime
@@ -59,6 +60,8 @@ def test_only_normal_sound_and_interference_pass(detector, status):
     assert (verdict.status, verdict.anomalous) == (status, status not in ("normal", "interference"))
     if status in ("stopped", "dead microphone"):
         assert 7 <= verdict.start < verdict.end <= 15
+    if status == "stopped":
+        assert verdict.start <= 8
 
 
 def test_a_lone_bang_is_interference_with_its_time_and_counts_once_it_recurs(detector):
@@ -67,6 +70,15 @@ def test_a_lone_bang_is_interference_with_its_time_and_counts_once_it_recurs(det
         assert verdict.status == "interference"
         assert verdict.start - 0.1 <= time <= verdict.end - 0.1 <= verdict.start + 1
     assert detector.score(with_bangs([2.5, 6.5, 10.5]), RATE).status == "anomalous"
+
+
+def test_a_mild_event_is_interference_however_long_the_recording():
+    rules = replace(RULES, passing=RULES.threshold)
+    for count in 1, 11, 719:
+        scores = torch.zeros(1, count, 3)
+        scores[0, count // 2, 1] = 3.1
+        decided = rules(scores, torch.tensor(2.0))
+        assert (STATUSES[decided.status], bool(decided.score > decided.threshold)) == ("interference", False)
 
 
 def test_a_fault_is_not_hidden_by_a_stop_or_a_bang(detector):

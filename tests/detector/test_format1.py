@@ -47,7 +47,9 @@ def test_a_detector_with_trained_networks_gives_the_scores_it_gave(saved_again):
 def test_a_detector_can_be_taught_and_explained(cli, name):
     shutil.copytree(FOLDER / name, "d")
     before = asd.Detector.load("d").profile(section=0)
-    cli("update", "d", record_folder("new", [100], seconds=before.audio.window), "--section", 0)
+    said = cli("update", "d", record_folder("new", [100], seconds=before.audio.window), "--section", 0)
+    assert "changes its scores and threshold" in said.err
+    assert "READY" not in said.out
     assert len(asd.Detector.load("d").profile(section=0).records) == len(before.records) + 1
     assert "Wrote" in cli("explain", "d", FOLDER / "long-leak.flac", "--section", 0).out
 

@@ -90,9 +90,14 @@ def test_training_again_keeps_what_was_taught_or_names_it(cli, copy, healthy):
     assert not asd.Detector.load(copy).score(with_hum(101), RATE).anomalous
 
 
-def test_a_machine_is_added_and_the_other_keeps_its_scores(cli, copy, detector):
+def test_a_machine_is_added_and_the_other_keeps_its_scores(cli, copy, healthy, detector):
     cli("update", copy, record_folder("press", range(8), kind="impulsive"), "--add")
     both, strikes = asd.Detector.load(copy), sound(100, kind="impulsive")
     assert both.score(strikes, RATE, machine="pump") == detector.score(strikes, RATE)
     assert both.score(strikes, RATE, machine="press") == asd.train("press").score(strikes, RATE)
     assert "press" in cli("update", copy, "press", "--add", status=1).err
+    assert "also held press/00" in cli("train", healthy, "--out", copy).err
+
+
+def test_teaching_a_stopped_machine_is_named(cli, copy):
+    assert "a machine that stops may now pass" in cli("update", copy, write("off.wav", 0.1 * sound(100))).err
