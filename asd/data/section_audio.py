@@ -7,7 +7,7 @@ from statistics import median
 
 import numpy as np
 
-from asd.audio import AudioSettings, cut, open_file, usable_band
+from asd.audio import AudioSettings, Wave, cut, open_file, usable_band
 from asd.data.clip import Clip
 from asd.data.recordings import Recording
 from asd.errors import AsdError, attempt
@@ -21,7 +21,7 @@ _LONGEST_CLIP, _WINDOW = 20.0, 10.0  # seconds
 _WHOLE = 1.1  # windows
 _MOST_STRAYS = 0.25  # of the recordings
 _DEAF_DB = 15
-_HISS = 0.9  # spectral flatness, which is 1 for white noise
+_HISS = 1.5  # the most `_structure` that steady noise shows
 _CHANNELS_CHECKED = 7  # recordings
 
 
@@ -91,12 +91,22 @@ def _channel_fault(clip: Clip) -> tuple[str, int] | None:
     source = open_file(clip.path)
     if source.channels == 1:
         return None
-    from scipy.signal import welch  # slow to import, and most recordings have one channel
-
     openings = [next(cut(source.blocks(channel), [(0, 10 * source.rate)])) for channel in range(source.channels)]
     levels = 10 * np.log10([samples.var() + 1e-20 for samples in openings])
     if (below := levels.max() - levels[0]) > _DEAF_DB:
         return f"is {below:.0f} dB quieter than", int(levels.argmax())
-    spectra = welch(np.stack(openings), nperseg=min(256, len(openings[0])))[1][:, 1:100] + 1e-30
-    flatness = np.exp(np.log(spectra).mean(1)) / spectra.mean(1)
-    return ("holds only hiss, unlike", int(flatness.argmin())) if flatness[0] > _HISS > 2 * flatness.min() else None
+    structure = [_structure(samples) for samples in openings]
+    only_hiss = structure[0] < _HISS and max(structure) > max(_HISS, _HISS * structure[0])
+    return ("holds only hiss, unlike", int(np.argmax(structure))) if only_hiss else None
+
+
+def _structure(samples: Wave) -> float:
+    """Measure tones or changes of loudness, in units of what steady noise of any smooth spectrum shows by chance."""
+    from scipy.signal import spectrogram  # slow to import, and most recordings have one channel
+
+    power = spectrogram(samples.astype(float), window="hann", nperseg=min(512, len(samples)), noverlap=0)[2]
+    power = power[2:200:2] + 1e-30  # every second bin, since neighbours are correlated
+    bins, frames = power.shape
+    spectrum = power.mean(1, keepdims=True)
+    tones = np.diff(np.log(spectrum), 2, axis=0).std() * np.sqrt(frames / 6)  # a second difference has 6 variances
+    return float(max(tones, (power / spectrum).mean(0).std() * np.sqrt(bins)))

@@ -20,6 +20,20 @@ def test_hiss_on_channel_0_is_refused_and_the_machines_channel_works(hiss):
     assert asd.train("m", channel=1).score(write("leak.wav", stereo(100, "leak"))).anomalous
 
 
+@pytest.mark.parametrize("slope", [0, 0.5, 1], ids=["white", "pink", "brown"])
+@pytest.mark.parametrize("decibels", [-12, 6])
+def test_hiss_of_any_colour_beside_a_broadband_engine_is_refused_on_channel_0_only(shared, slope, decibels):
+    engine, rate = soundfile.read(min((shared / "cars/swift").rglob("*.flac")), frames=320000)
+    spectrum = np.fft.rfft(np.random.default_rng(0).normal(size=len(engine)))
+    hiss = np.fft.irfft(spectrum / np.arange(100, len(spectrum) + 100) ** slope)
+    hiss *= engine.std() / hiss.std() * 10 ** (decibels / 20)
+    for name, channels in (("deaf.wav", [hiss, engine]), ("sound.wav", [engine, hiss])):
+        soundfile.write(name, np.stack(channels, 1) / 4, rate, "FLOAT")
+    with pytest.raises(asd.AsdError, match=r"only hiss.*--channel 1"):
+        asd.train("deaf.wav")
+    assert asd.train("sound.wav").profile().audio.channel == 0
+
+
 def test_a_real_microphone_array_is_not_refused(shared):
     assert asd.train(shared / "eight-channels/00000009.wav").profile().audio.channel == 0
 
