@@ -33,6 +33,7 @@ def calibrate(section: SectionDetector) -> None:
     collected, rate = section.load_calibration_set(), section.false_alarm_rate
     outliers, lone_takes = screen(section.tree, collected)
     excluded = torch.cat([collected.stopped, outliers])
+    left_out = set(excluded.tolist())
     scores = CrossFit(in_blocks(collected, lone_takes), excluded).scores(section.tree)
     if not scores.isfinite().all():
         raise AsdError(f"{section.unit}: the scores of normal clips are not finite; the training diverged")
@@ -51,13 +52,11 @@ def calibrate(section: SectionDetector) -> None:
         Scale.of(lasting[sampled & collected.unchanged]),
         threshold,
         _threshold(passing, collected, sampled, _PASSING_RATE * rate) if has_subsets else None,
-        section.quietest_level(set(excluded.tolist())),
+        section.quietest_level(left_out),
     )
     _note_scores(section, collected, lasting, passing)
 
-    kept = [
-        window for record in section.records for window in record.windows if window.number not in set(excluded.tolist())
-    ]
+    kept = [window for record in section.records for window in record.windows if window.number not in left_out]
     report = Commissioning.of(
         [w.take for w in kept], int((sampled & collected.unchanged).sum()), rate, section.in_sample
     )

@@ -24,6 +24,7 @@ _STOPPED_DB = 8
 _SUSPECT_DEVIATIONS = 2.5
 _FENCE = 1.0  # times the distance from the median to the highest usual score, beyond that score
 _FENCE_SCORES = 16  # among fewer, one window is too large a share to be called rare, so the fence moves far out
+_MOST_REFERENCES = 1000  # windows; screening against all of them would take quadratic time
 _GAP = 3.0  # the same for scores with a long tail, beyond the highest usual score itself
 
 
@@ -96,16 +97,16 @@ def screen(tree: Fusion, collected: CalibrationSet) -> Screening:
         The outliers and the lone takes.
     """
     by_take = collected.with_queries(collected.unchanged | (collected.kinds == Kind.HARMLESS))
-    references = {name: replace(normal, groups=normal.windows) for name, normal in by_take.references.items()}
-    by_window = replace(by_take, references=references, groups=by_take.windows)
     exempt, unchanged, numbers = torch.cat([collected.trusted, collected.taught]), by_take.unchanged, by_take.windows
-    trained = _trained_outliers(tree, by_window, exempt)
+    trained = _trained_outliers(tree, _by_window(by_take), exempt)
+    by_take, share = _thinned(by_take, exempt)
+    by_window = _by_window(by_take)
     excluded = torch.cat([collected.stopped, trained])
     counted = unchanged & by_take.sampled(excluded)
 
     suspects = numbers[:0]
     if most := few(int(counted.sum())):
-        scores = CrossFit(by_window, excluded, skip=max(most - 1, 1)).scores(tree)[:, 0]
+        scores = CrossFit(by_window, excluded, skip=max(round(share * most) - 1, 1)).scores(tree)[:, 0]
         middle = scores[counted].median()
         far = scores > middle + _SUSPECT_DEVIATIONS * 1.4826 * (scores[counted] - middle).abs().median()
         rows = torch.nonzero(counted & far & ~torch.isin(numbers, exempt))[:, 0]
@@ -153,6 +154,23 @@ def in_blocks(collected: CalibrationSet, takes: Tensor) -> CalibrationSet:
 
     references = {n: replace(r, groups=regrouped(r.groups, r.windows)) for n, r in collected.references.items()}
     return replace(collected, references=references, groups=regrouped(collected.groups, collected.windows))
+
+
+def _by_window(collected: CalibrationSet) -> CalibrationSet:
+    """Make each window a group of its own."""
+    references = {name: replace(normal, groups=normal.windows) for name, normal in collected.references.items()}
+    return replace(collected, references=references, groups=collected.windows)
+
+
+def _thinned(collected: CalibrationSet, exempt: Tensor) -> tuple[CalibrationSet, float]:
+    """Keep a random share of a large section's references, and the exempt ones. Give the set and that share."""
+    windows = torch.cat([normal.windows for normal in collected.references.values()]).unique()
+    if len(windows) <= _MOST_REFERENCES:
+        return collected, 1.0
+    drawn = windows[torch.randperm(len(windows), generator=torch.Generator().manual_seed(0))[:_MOST_REFERENCES]]
+    kept = torch.cat([drawn, exempt])
+    references = {name: normal[torch.isin(normal.windows, kept)] for name, normal in collected.references.items()}
+    return replace(collected, references=references), _MOST_REFERENCES / len(windows)
 
 
 def _within_fence(

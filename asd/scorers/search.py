@@ -37,10 +37,10 @@ def nearest(
     bands, count = lengths.shape
     rows = min(max(BLOCK // count, 1), queries.shape[1])
     step = max(BLOCK // (rows * count), 1)
-    found = []
+    # Written in place, since small results between large temporary blocks would fragment the heap.
+    found = torch.empty(bands, queries.shape[1], k, dtype=torch.long, device=queries.device)
     for first in range(0, queries.shape[1], rows):
         excluded = groups and torch.nonzero((groups[0][first : first + rows, None] - groups[1]).abs() <= 1).T
-        of_bands = []
         for band in range(0, bands, step):
             own = slice(band, band + step)
             block = queries[own, first : first + rows]
@@ -49,9 +49,8 @@ def nearest(
                 costs = cost(costs.add_(block.square().sum(2, True)).abs_(), own)
             if excluded is not None:
                 costs[:, excluded[0], excluded[1]] = torch.inf
-            of_bands.append(_least(costs, k))
-        found.append(torch.cat(of_bands))
-    return torch.cat(found, 1)
+            found[own, first : first + rows] = _least(costs, k)
+    return found
 
 
 def _least(costs: Tensor, k: int) -> Tensor:

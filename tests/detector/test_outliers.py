@@ -83,3 +83,13 @@ def test_a_trained_recipe_leaves_out_clips_of_a_stopped_machine_too():
     assert set(names) <= {stretch.name for stretch in left_out(detector)}
     assert detector.profile().threshold.usual == pytest.approx(clean, rel=0.2)
     assert detector.score(hall(9), RATE).status in ("stopped", "dead microphone")
+
+
+def test_a_large_section_loses_its_faults_and_keeps_a_mode_that_recurs_at_a_fixed_interval():
+    vectors = np.random.default_rng(0).normal(size=(2500, 16))
+    vectors[::5, :8] += 10
+    vectors[1:500:5, 8:] += 10
+    Path("m").mkdir()
+    for number, vector in enumerate(vectors):
+        np.save(f"m/{number:04d}.npy", vector)
+    assert [stretch.name for stretch in left_out(asd.train("m"))] == [f"{n:04d}.npy" for n in range(1, 500, 5)]
