@@ -7,8 +7,11 @@ import random
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
+
+from asd.data import retries
 
 SOUND = random.Random(0).randbytes(300_000)
 
@@ -23,6 +26,9 @@ def zipped(name):
 class Zenodo(BaseHTTPRequestHandler):
     def do_GET(self):
         parts, state = self.path.strip("/").split("/"), self.server
+        state.agents.add(self.headers["User-Agent"])
+        if state.refusals and (refusal := state.refusals.pop(0)):
+            return self.answer(refusal[0], b"", b"", refusal[1])
         if parts[0] == "api":
             files = [
                 {"key": name, "size": len(content), "checksum": f"md5:{hashlib.md5(content).hexdigest()}"}
@@ -35,15 +41,17 @@ class Zenodo(BaseHTTPRequestHandler):
         body = state.records[int(parts[1])][parts[3]][start:]
         self.answer(206 if state.ranges else 200, body, state.spoil(body))
 
-    def answer(self, status, promised, sent):
+    def answer(self, status, promised, sent, retry_after=None):
         self.send_response(status)
+        if retry_after:
+            self.send_header("Retry-After", retry_after)
         self.send_header("Content-Length", str(len(promised)))
         self.end_headers()
         self.wfile.write(sent)
 
 
 @pytest.fixture
-def zenodo(cli):
+def zenodo(cli, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Zenodo) as server:
         server.records = {
             7882613: {"dev_ToyCar_r2.zip": zipped("ToyCar/train/a.wav"), "dev_fan.zip": zipped("fan/train/a.wav")},
@@ -53,6 +61,8 @@ def zenodo(cli):
             },
         }
         server.starts, server.ranges, server.spoil = [], True, lambda body: body
+        server.agents, server.refusals, server.waits = set(), [], []
+        monkeypatch.setattr(retries, "time", SimpleNamespace(sleep=server.waits.append, time=lambda: 0))
         url = f"http://127.0.0.1:{server.server_port}"
         server.url = url
         server.download = lambda *words, **status: cli("download", *words, "--out", "data", "--server", url, **status)

@@ -8,11 +8,14 @@ import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from importlib.metadata import version
 from pathlib import Path, PurePosixPath
 
 import httpx
 from tqdm import tqdm
 
+from asd.data.retries import cause_of, retried
 from asd.errors import AsdError, unknown
 from asd.files import exclusive, file_digest
 from asd.progress import track
@@ -82,22 +85,26 @@ def download(
     records = [record for part, record in zip(PARTS, RECORDS[dataset], strict=False) if part in parts]
     if not records:
         raise AsdError(f"{dataset} has only the part '{PARTS[0]}'")
+    headers = {"User-Agent": f"asd/{version('asd-suite')} (anomalous sound detection) httpx/{httpx.__version__}"}
     try:
-        with exclusive(out), httpx.Client(base_url=server, follow_redirects=True, timeout=60) as client:
-            archives = _choose([archive for record in records for archive in _list(client, record)], machines)
+        with (
+            exclusive(out),
+            httpx.Client(base_url=server, headers=headers, follow_redirects=True, timeout=60) as client,
+        ):
+            listed = [archive for record in records for archive in retried(partial(_list, client, record))]
+            archives = _choose(listed, machines)
             for record, licence in dict.fromkeys((archive.record, archive.licence) for archive in archives):
                 log.warning("Licence of %s/records/%d: %s", ZENODO, record, licence)
             (out / _STATE).mkdir(parents=True, exist_ok=True)
             for archive in archives:
                 path = out / _STATE / f"{archive.md5}.zip"
                 if not path.with_suffix(".done").exists():
-                    _fetch(client, archive, path)
+                    retried(partial(_fetch, client, archive, path), partial(_size, path))
                     _unpack(archive, path, out / archive.subfolder)
                     path.with_suffix(".done").touch()
                 path.unlink(missing_ok=True)
     except httpx.HTTPError as error:
-        cause = str(error).partition("\n")[0] or type(error).__name__
-        raise AsdError(f"{server}: {cause}; the same command goes on where this one stopped") from None
+        raise AsdError(f"{server}: {cause_of(error)}; the same command goes on where this one stopped") from None
 
 
 def _list(client: httpx.Client, record: int) -> list[Archive]:
@@ -119,8 +126,12 @@ def _choose(archives: list[Archive], machines: Sequence[str]) -> list[Archive]:
     return [archive for archive in archives if not machines or archive.machine.lower() in map(str.lower, machines)]
 
 
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
+
+
 def _fetch(client: httpx.Client, archive: Archive, path: Path) -> None:
-    have = path.stat().st_size if path.exists() else 0
+    have = _size(path)
     if have < archive.size:
         headers = {"Range": f"bytes={have}-", "Accept-Encoding": "identity"}
         with client.stream("GET", f"/records/{archive.record}/files/{archive.name}", headers=headers) as response:

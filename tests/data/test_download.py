@@ -25,14 +25,36 @@ def test_mimii_keeps_its_noise_levels_apart(zenodo):
     assert fetched() == ["data/-6_dB/fan/id_00/normal", "data/0_dB/fan/id_00/normal"]
 
 
+def test_a_connection_that_keeps_dropping_is_resumed_as_long_as_it_gets_further(zenodo):
+    zenodo.spoil = lambda body: body[:30_000]
+    zenodo.download("dcase2023", "--machine", "fan")
+    assert zenodo.starts == list(range(0, 300_001, 30_000))
+    assert fetched() == ["data/fan/train"]
+
+
 @pytest.mark.parametrize("ranges", [True, False])
-def test_a_broken_download_resumes(zenodo, ranges):
-    zenodo.ranges, zenodo.spoil = ranges, lambda body: body[:200_000]
+def test_a_download_that_gets_no_further_stops_and_resumes_later(zenodo, ranges):
+    zenodo.ranges, zenodo.spoil = ranges, lambda body: body[:-100_000]
     assert "goes on where" in zenodo.download("dcase2023", "--machine", "fan", status=1).err
+    assert zenodo.waits == [1, 2, 4, 8, 16, 32]
     zenodo.spoil = lambda body: body
     zenodo.download("dcase2023", "--machine", "fan")
-    assert zenodo.starts == [0, 200_000 * ranges]
+    assert zenodo.starts[-1] == (len(zipped("fan/train/a.wav")) - 100_000) * ranges
     assert fetched() == ["data/fan/train"]
+
+
+def test_a_busy_server_is_given_the_time_that_it_asks_for(zenodo):
+    zenodo.refusals = [(429, "30"), (503, None), None, (429, "Thu, 01 Jan 1970 00:02:00 GMT")]
+    zenodo.download("dcase2023", "--machine", "fan", "--part", "development")
+    assert zenodo.waits == [30, 2, 120]
+    assert fetched() == ["data/fan/train"]
+    assert [agent.split("/")[0] for agent in zenodo.agents] == ["asd"]
+
+
+def test_a_missing_record_is_not_asked_for_again(zenodo):
+    zenodo.refusals = [(404, None)]
+    assert "404" in zenodo.download("dcase2023", status=1).err
+    assert not zenodo.waits
 
 
 def test_a_wrong_checksum_unpacks_nothing(zenodo):
