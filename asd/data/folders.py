@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 
 from asd.audio import CLIP_SUFFIXES
 from asd.data.clip import DEFAULT_MACHINE, LABELS, SPLITS, Clip, section_name
-from asd.data.names import parse_name
+from asd.data.names import UNPAIRED, parse_name
 from asd.data.tables import read_table
 from asd.files import legible
 
@@ -38,9 +38,11 @@ def read_folder(root: Path) -> list[Clip]:
         machine_folder = top.joinpath(*below[:depth])
         clip = _place(parse_name(path), machine_folder.name, [name.lower() for name in below[depth:]])
         if not clip.machine_is_guess:
+            listed = attribute_table(machine_folder).get(path.name, {})
+            named = {} if listed and clip.attributes.keys() == {UNPAIRED} else clip.attributes
             clip = replace(
                 clip,
-                attributes=attribute_table(machine_folder).get(path.name) or clip.attributes,
+                attributes={**named, **listed},
                 year=2021 if has_2021_folders(machine_folder) else clip.year,
             )
         clips.append(clip)

@@ -6,6 +6,9 @@ from pathlib import Path
 from asd.data.clip import LABELS, Clip, section_name
 from asd.files import legible
 
+UNPAIRED = "condition"
+"""The attribute that holds the end of a name which forms no pairs."""
+
 _BY_ID = re.compile(r"(?:(?P<label>normal|anomaly)_)?id_(?P<section>\d+)_\d+")
 _BY_SECTION = re.compile(
     r"section_(?P<section>\d+)(?:_(?P<domain>source|target))?(?:_(?P<split>train|test))?"
@@ -58,5 +61,5 @@ def parse_attributes(text: str) -> dict[str, str]:
     if all(fused):
         return {match[1]: match[2] for match in fused if match}
     if len(words) % 2:
-        return {"condition": text}
+        return {UNPAIRED: text}
     return dict(zip(words[::2], words[1::2], strict=True))

@@ -1,33 +1,73 @@
 """Published official scores, for the data sets that they were measured on."""
 
 from collections import Counter
-from collections.abc import Sequence
-from itertools import product
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
-from asd.data import Clip
+from asd.data import Clip, Unit
 
-_DEVELOPMENT = ("ToyCar", "ToyTrain", "bearing", "fan", "gearbox", "slider", "valve")
-_EVALUATION_2023 = ("ToyDrone", "ToyNscale", "ToyTank", "Vacuum", "bandsaw", "grinder", "shaker")
-_EVALUATION_2024 = (
-    *("3DPrinter", "AirCompressor", "BrushlessMotor", "HairDryer", "HoveringDrone"),
-    *("RoboticArm", "Scanner", "ToothBrush", "ToyCircuit"),
+_DEVELOPMENT = "ToyCar ToyTrain bearing fan gearbox slider valve"
+_TRAINING_CLIPS_2020 = 20119
+
+
+class _Set(NamedTuple):
+    name: str
+    units: frozenset[Unit]
+    scores: dict[str, float]
+    suits: Callable[[Sequence[Clip]], bool] = lambda _: True
+    """Tells the training clips from those of another year with the same machines."""
+
+
+def _units(machines: str, sections: Iterable[int] = (0,)) -> frozenset[Unit]:
+    return frozenset(Unit(machine, f"{section:02d}") for machine in machines.split() for section in sections)
+
+
+def _has_supplements(training: Sequence[Clip]) -> bool:
+    return (training[0].path.parent.parent / "supplemental").is_dir()
+
+
+_DEVELOPMENT_2020 = _Set(
+    "DCASE 2020 development",
+    _units("ToyCar", (1, 2, 3, 4)) | _units("ToyConveyor", (1, 2, 3)) | _units("fan pump slider valve", (0, 2, 4, 6)),
+    {"autoencoder baseline, its repository's example run": 66.66},  # the mean of AUC 73.66 and pAUC 59.67
 )
 _SETS = [
-    (
+    _Set(
         "DCASE 2022 development",
-        product(_DEVELOPMENT, ("00", "01", "02")),
+        _units(_DEVELOPMENT, (0, 1, 2)),
         {"Wang et al., weights tuned on this set": 79.11, "MobileNetV2 baseline": 56.58, "autoencoder baseline": 52.71},
     ),
-    ("DCASE 2022 evaluation", product(_DEVELOPMENT, ("03", "04", "05")), {"winner": 70.97, "baseline": 54.02}),
-    (
+    _Set("DCASE 2022 evaluation", _units(_DEVELOPMENT, (3, 4, 5)), {"winner": 70.97, "baseline": 54.02}),
+    _Set(
         "DCASE 2023 development",
-        product(_DEVELOPMENT, ("00",)),
+        _units(_DEVELOPMENT),
         {"autoencoder baseline, Mahalanobis": 56.91, "autoencoder baseline, MSE": 55.02},
+        lambda training: all(clip.attributes for clip in training),  # later years withhold some
     ),
-    ("DCASE 2023 evaluation", product(_EVALUATION_2023, ("00",)), {"winner": 66.97, "baseline": 61.05}),
-    ("DCASE 2024 evaluation", product(_EVALUATION_2024, ("00",)), {"winner": 66.2, "baseline": 56.5}),
+    _Set(
+        "DCASE 2023 evaluation",
+        _units("ToyDrone ToyNscale ToyTank Vacuum bandsaw grinder shaker"),
+        {"winner": 66.97, "baseline": 61.05},
+    ),
+    _Set(
+        "DCASE 2024 evaluation",
+        _units(
+            "3DPrinter AirCompressor BrushlessMotor HairDryer HoveringDrone RoboticArm Scanner ToothBrush ToyCircuit"
+        ),
+        {"winner": 66.24, "baseline": 56.51},
+    ),
+    _Set("DCASE 2025 development", _units(_DEVELOPMENT), {"autoencoder baseline, MSE": 56.25}, _has_supplements),
+    _Set(
+        "DCASE 2025 evaluation",
+        _units("AutoTrash BandSealer CoffeeGrinder HomeCamera Polisher ScrewFeeder ToyPet ToyRCCar"),
+        {"winner": 61.63, "baseline": 56.5},
+    ),
+    _Set(
+        "DCASE 2026 evaluation",
+        _units("BlowerDustCollector Sander SewingMachine ToothBrush ToyDrone"),
+        {"winner": 70.24, "baseline": 59.80},
+    ),
 ]
-_BY_UNITS = {frozenset(units): (name, scores) for name, units, scores in _SETS}
 
 
 def published(training: Sequence[Clip], tested: Sequence[Clip]) -> tuple[str, dict[str, float]] | None:
@@ -41,9 +81,8 @@ def published(training: Sequence[Clip], tested: Sequence[Clip]) -> tuple[str, di
         The set's name and each system's official score in percent, or None if the clips are not a whole known set.
     """
     tests, trains = Counter(clip.unit for clip in tested), Counter(clip.unit for clip in training)
-    found = _BY_UNITS.get(frozenset(tests))
-    if not found or any((trains[unit], count) != (1000, 200) for unit, count in tests.items()):
+    if tests.keys() == _DEVELOPMENT_2020.units and sum(trains[unit] for unit in tests) == _TRAINING_CLIPS_2020:
+        return _DEVELOPMENT_2020.name, _DEVELOPMENT_2020.scores
+    if any((trains[unit], count) != (1000, 200) for unit, count in tests.items()):
         return None
-    if "development" in found[0] and not all(clip.attributes for clip in training):
-        return None  # from 2024 the same machines come with some attributes withheld
-    return found
+    return next(((own.name, own.scores) for own in _SETS if tests.keys() == own.units and own.suits(training)), None)

@@ -15,7 +15,7 @@ from asd.evaluation.metrics import Outcome
 from asd.files import as_written, check_output, write_csv
 
 _SCORE_FILE = re.compile(
-    r"anomaly_score_(?P<part>(?P<machine>.+)_(?P<kind>section|id)_(?P<section>[^_]+)"
+    r"anomaly_score_(?:DCASE\d{4}T2)?(?P<part>(?P<machine>.+)_(?P<kind>section|id)_(?P<section>[^_]+)"
     r"(?:_(?P<domain>source|target))?(?:_test)?)(?:_seed.*)?\.csv"
 )
 
@@ -61,6 +61,10 @@ def read_submission(folder: Path, truth: Path | None = None) -> list[Outcome]:
     files = [(path, match) for path in sorted(folder.glob("*.csv")) if (match := _SCORE_FILE.fullmatch(path.name))]
     if not files:
         raise AsdError(f"{folder}: no files named anomaly_score_<machine>_section_<NN>_test.csv")
+    parts: dict[str, Path] = {}
+    for path, match in files:
+        if (other := parts.setdefault(match["part"], path)) != path:
+            raise AsdError(f"{path}: {other.name} has scores for the same section; keep each run in its own folder")
     if truth:
         given = {f"ground_truth_{match['part']}.csv" for _, match in files}
         if absent := [path.name for path in sorted(truth.glob("ground_truth_data/*.csv")) if path.name not in given]:

@@ -159,3 +159,10 @@ def test_manifests_round_trip(entries):
     clips = [Clip(Path(f"{name}.wav").absolute(), machine, "01", attributes=own) for name, machine, own in entries]
     write_manifest(Path("m.csv"), clips)
     assert read_manifest(Path("m.csv")) == clips
+
+
+def test_an_attribute_table_adds_to_the_attributes_in_the_name():
+    Path("fan/train").mkdir(parents=True)
+    Path(name := "fan/train/section_00_source_train_normal_0000_spd_1_mic_A.wav").touch()
+    Path("fan/attributes_00.csv").write_text(f"file_name,d1p,d1v,d2p,d2v\n{name},spd,2,load,high\n")
+    assert read_clips("fan")[0].attributes == {"spd": "2", "mic": "A", "load": "high"}

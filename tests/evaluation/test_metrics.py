@@ -1,15 +1,18 @@
 import csv
 import json
 import random
+import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 from asd.data import Clip
+from asd.data.clip import section_name
 from asd.evaluation import Outcome, evaluate
 from asd.evaluation.metrics import roc_area
 from asd.evaluation.published import published
@@ -113,3 +116,40 @@ def test_published_figures_go_only_beside_the_whole_set(shared):
     assert published(training, tested)[1]["autoencoder baseline, MSE"] == 55.02
     assert published(training[1:], tested) is None
     assert published(*development(2024)) is None
+
+
+def test_the_later_years_sets_are_recognised(shared):
+    def whole(machines):
+        clips = [Clip(Path(machine, "train/a.wav"), machine) for machine in machines]
+        return published(clips * 1000, clips * 200)
+
+    development = "ToyCar", "ToyTrain", "bearing", "fan", "gearbox", "slider", "valve"
+    machines = {name.split("/")[0] for name in (shared / "names/dcase2024.txt").read_text().split()}
+    assert whole(machines - set(development))[0] == "DCASE 2024 evaluation"
+    assert whole(development) is None
+    Path("ToyCar/supplemental").mkdir(parents=True)
+    assert whole(development)[0] == "DCASE 2025 development"
+
+
+def test_the_2020_set_is_recognised(shared):
+    training = [
+        Clip(Path(), path.stem, section_name(key.split("/")[0]))
+        for path in (shared / "dcase2020-features").glob("*.npz")
+        for key, arrays in np.load(path).items()
+        for _ in range(len(arrays) * key.endswith("train"))
+    ]
+    assert published(training, training)[0] == "DCASE 2020 development"
+    assert published(training[1:], training) is None
+
+
+def test_the_official_baselines_file_names_give_the_same_result(cli, shared):
+    source = next((shared / "metrics/2022").rglob("anomaly_score_*.csv")).parent
+    truth = next((shared / "metrics/2022").rglob("ground_truth_data")).parent
+    Path("baseline").mkdir()
+    for path in [*source.glob("anomaly_score_*.csv"), *source.glob("decision_result_*.csv")]:
+        name = re.sub("(score|result)_", r"\1_DCASE2022T2", path.stem, count=1)
+        shutil.copyfile(path, last := f"baseline/{name}_seed13711_id(0_)_Eval.csv")
+    evaluate_in = ["evaluate", "--truth", truth, "--scores"]
+    assert cli(*evaluate_in, "baseline").out == cli(*evaluate_in, source).out
+    shutil.copyfile(last, last.replace("13711", "13591").replace("decision_result", "anomaly_score"))
+    assert "same section" in cli(*evaluate_in, "baseline", status=1).err
