@@ -19,6 +19,7 @@ from asd.detector.prediction import predict
 from asd.detector.section import SectionDetector
 from asd.detector.verdict import STATUSES
 from asd.errors import AsdError, require_all
+from asd.scorers import Scorer
 
 TOLERANCE = 1e-3
 """How far an exported score may be from the detector's, in deviations of the normal scores."""
@@ -73,6 +74,9 @@ def export(section: SectionDetector, out: Path, clips: Sequence[Path] = (), stat
     Returns:
         The largest difference between the scores, in deviations of the normal scores.
     """
+    for part in section.tree.modules():
+        if isinstance(part, Scorer) and (name := part.not_exportable()):
+            raise AsdError(f"{section.unit}: ONNX cannot express {name}; use `asd score` or `asd serve` in its place")
     audio, rate, free = section.audio, section.sample_rate, torch.export.Dim.DYNAMIC
     require_all(examine_all([Clip(path) for path in clips], audio.channel))
     probes = _feature_probes(audio, clips) if isinstance(audio, FeatureSettings) else _audio_probes(section, clips)

@@ -22,7 +22,7 @@ from asd.parts import Description, describe
 from asd.recipes.execution import CHECKPOINT, CONFIG, DONE, Execution, Job
 from asd.recipes.fit_config import FitConfig
 from asd.training import NetworkTask
-from asd.training.augmentation import features_of
+from asd.training.augmentation import features_of, masked
 from asd.training.callbacks.diagnostics import NOT_LEARNED
 from asd.training.checkpoints import Trained, read_checkpoint
 from asd.training.scorer_checks import check_scorer
@@ -54,7 +54,7 @@ class Fit:
         self.data.serve(
             replace(task.requirements(), applies_warps=task.requirements().applies_warps and not pretraining)
         )
-        self.data.reader(self.data.examples, training=True)  # refuses an augmentation that the network cannot apply
+        reader = self.data.reader(self.data.examples, training=True)  # refuses an augmentation that cannot be applied
 
         network = task.network if isinstance(task, NetworkTask) else None
         self.network: Description | None = describe(network) if network else None
@@ -72,7 +72,8 @@ class Fit:
             for window, label in zip(examples.windows, examples.labels, strict=True)
         ]
         encoders = [part.digest for part in (network.modules() if network else ()) if _is_loaded_encoder(part)]
-        identity = [config.key, inputs, config.code_digests(), encoders, pretraining and pretraining.folder.name]
+        identity = [config.key, inputs, reader.other_files, config.code_digests(), encoders]
+        identity.append(pretraining.folder.name if pretraining else "")
         key = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:12]
         self.folder: Path = work / f"{re.sub(r'[^A-Za-z0-9_-]+', '_', self.name)[:80]}-{key}"
         """It is named after all that decides the weights: the settings, the clips, the code and any encoder."""
@@ -146,7 +147,8 @@ class Fit:
             batch = batches.reader.read(draws[first : first + _REPLAY_BATCH])
             waveform, warp = batch["waveform"].to(device), batch["warp"].to(device) if "warp" in batch else None
             with exact_inference(device), seeded(batch["seed"], device):
-                outputs = network.from_features(features_of(network.frontend, waveform, warp), waveform)
+                features = masked(features_of(network.frontend, waveform, warp), batch.get("masks"))
+                outputs = network.from_features(features, waveform)
             yield [windows[index] for index in batch["index"]], {name: value.cpu() for name, value in outputs.items()}
 
     def _can_score(self, clip: Clip) -> bool:

@@ -5,18 +5,23 @@ from asd.scorers.level import Level
 from asd.scorers.logits import MSP, LogOdds, Posterior, WindowLogOdds
 from asd.scorers.neighbours import KNN, Cosine, Neighbours
 from asd.scorers.pauses import Pauses
+from asd.scorers.pyod_models import PyOD
+from asd.scorers.resampling import SMOTE, KMeans
 from asd.scorers.residuals import Mahalanobis, ReconstructionError
 
 __all__ = [
     "KNN",
     "MSP",
+    "SMOTE",
     "Cosine",
+    "KMeans",
     "Level",
     "LogOdds",
     "Mahalanobis",
     "Neighbours",
     "Pauses",
     "Posterior",
+    "PyOD",
     "ReconstructionError",
     "References",
     "Scorer",

@@ -72,6 +72,14 @@ class Scorer(Part):
         """
         raise NotImplementedError
 
+    def not_exportable(self) -> str | None:
+        """Say whether `asd export` must refuse the scorer, because it computes outside torch.
+
+        Returns:
+            What the error calls it, or None if it exports.
+        """
+        return None
+
     def learned(self, *names: str) -> None:
         """Declare the buffers that `fit` fills.
 

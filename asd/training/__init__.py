@@ -1,11 +1,12 @@
 """Lightning: tasks, objectives, the DataModule, samplers and augmentation."""
 
-from asd.training.augmentation import RDT, Augmentation, FastRDT
+from asd.training.augmentation import RDT, Augmentation, BackgroundNoise, FastRDT, SpecAugment
 from asd.training.batch import Batch
 from asd.training.data import ClipDataModule
 from asd.training.labels import Attribute, Conditions, Labelling, OneAgainstRest, Sections
 from asd.training.mixup import Mixup
 from asd.training.objectives import (
+    ArcFace,
     AttributeHeads,
     BatchHardTriplet,
     CrossEntropy,
@@ -27,9 +28,11 @@ __all__ = [
     "MEUS",
     "PK",
     "RDT",
+    "ArcFace",
     "Attribute",
     "AttributeHeads",
     "Augmentation",
+    "BackgroundNoise",
     "Batch",
     "BatchHardTriplet",
     "Classification",
@@ -48,6 +51,7 @@ __all__ = [
     "Reconstruction",
     "Sampler",
     "Sections",
+    "SpecAugment",
     "SquaredError",
     "SubClusterAdaCos",
     "Targets",

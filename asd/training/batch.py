@@ -17,6 +17,7 @@ Batch = dict[str, Any]
 | `index` | each clip's place among the examples | the same |
 | `seed` | an `int`, from which the step's dropout and mixup follow | the same |
 | `warp` | what `FastRDT` drew for each clip | training batches under `FastRDT` |
+| `masks` | what `SpecAugment` drew for each clip | training batches under `SpecAugment` |
 | `path`, `start` | each window's file, and its start in seconds | batches of test clips |
 | `anomaly` | 1 for an anomalous clip, 0 for a normal one and -1 if it has no label | the same |
 | `machine`, `section` | the names, which the whole batch shares | the same |
@@ -51,6 +52,8 @@ class Requirements:
     """The model gives anomaly scores, so validation should include the labelled test clips."""
     known: DataSummary | None = None
     """The classes and attributes of a network that is already built. Targets are then numbered by these."""
+    applies_masks: bool = False
+    """The model applies a batch's `masks` to its features."""
 
 
 @runtime_checkable

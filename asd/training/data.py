@@ -19,7 +19,7 @@ from asd.data.attributes import varied_attributes
 from asd.data.clip import section_name
 from asd.data.splits import Spans, held_out_of, spans_of
 from asd.errors import AsdError, UnsuitableDataError, require_all, unknown
-from asd.training.augmentation import Augmentation
+from asd.training.augmentation import Augmentation, Chain
 from asd.training.batch import Batch, DataSummary, Requirements
 from asd.training.datasets import (
     EvaluationBatches,
@@ -54,7 +54,7 @@ class ClipDataModule(LightningDataModule):
         batch_size: Clips per batch and rank.
         min_batches: The fewest batches of an epoch. On small data the clips are drawn again until there are this many.
         sampler: Which clips an epoch draws. By default each one once.
-        augmentation: Drawn afresh for every clip and epoch.
+        augmentation: One, or a list that is applied in its order. They are drawn afresh for every clip and epoch.
         crop: Train on random crops of this many samples in place of whole windows.
         crop_hop: With `crop`, an epoch draws each window once per this many of its samples. By default once.
         cache_gb: Memory for decoded audio in each process. The rest streams from disk.
@@ -76,7 +76,7 @@ class ClipDataModule(LightningDataModule):
         batch_size: int = 32,
         min_batches: int = 1,
         sampler: Sampler | None = None,
-        augmentation: Augmentation | None = None,
+        augmentation: Augmentation | list[Augmentation] | None = None,
         crop: int | None = None,
         crop_hop: int | None = None,
         cache_gb: float = 2.0,
@@ -92,7 +92,8 @@ class ClipDataModule(LightningDataModule):
         self.root, self.scope = root, Scope(machine, section and section_name(section))
         self.channel, self.window, self.holdout = channel, window, holdout
         self.batch_size, self.min_batches, self.sampler = batch_size, min_batches, sampler or Sampler()
-        self.augmentation, self.crop, self.crop_hop = augmentation, crop, crop_hop
+        self.augmentations = [augmentation] if isinstance(augmentation, Augmentation) else augmentation or []
+        self.crop, self.crop_hop = crop, crop_hop
         self.cache_gb, self.num_workers, self.validate = cache_gb, num_workers, validate
         self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0)) if seed is None else seed
         self.requirements = Requirements(sample_rate, labelling or Sections())
@@ -205,13 +206,12 @@ class ClipDataModule(LightningDataModule):
         Returns:
             The reader.
         """
-        audio = training and self.shape is None
-        if audio and self.augmentation:
-            self.augmentation.check(self.requirements.applies_warps)
-        crop = self.crop if audio and cropped else None
+        audio = self.shape is None
+        augmentation = Chain([step for step in self.augmentations if training and (audio or not step.needs_audio)])
+        augmentation.check(self.requirements)
+        crop = self.crop if training and audio and cropped else None
         length = crop or round(median(window.seconds for window in examples.windows) * self.rate)
         room = int(self.cache_gb * 2**30 * (1 if training else self.holdout))
-        augmentation = self.augmentation if audio else None
         return ExampleReader(examples, self._numbering, self.rate, length, bool(crop), augmentation, room)
 
     def training_batches(self, rank: int = 0, ranks: int = 1, cropped: bool = True) -> TrainingBatches:
@@ -242,8 +242,8 @@ class ClipDataModule(LightningDataModule):
         Returns:
             This rank's loader.
         """
-        if self.augmentation and self.shape:
-            log.info("The clips are features, so %s is left out: it needs audio.", type(self.augmentation).__name__)
+        for step in (step for step in self.augmentations if step.needs_audio and self.shape):
+            log.info("The clips are features, so %s is left out: it needs audio.", type(step).__name__)
         place = (self.trainer.global_rank, self.trainer.world_size) if self.trainer else ()
         batches = self.training_batches(*place)
         return ResumableLoader(batches, sampler=EpochSampler(len(batches)), **self._loader_options)

@@ -50,6 +50,8 @@ class ExampleReader:
     ) -> None:
         self.windows, self.rate, self.length, self.cropped = examples.windows, rate, length, cropped
         self.augmentation, self.room = augmentation or Augmentation(), cache_bytes
+        self.other_files = self.augmentation.prepare([window.clip for window in self.windows])
+        """The hashes of the files that the augmentation reads."""
         self.cache: dict[int, Wave] = {}
         self.targets = _numbered(examples.labels, summary.classes)
         self.attributes = {

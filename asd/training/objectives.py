@@ -192,3 +192,36 @@ class SubClusterAdaCos(Objective):
     def forward(self, outputs: Outputs, targets: Targets) -> Tensor:
         """Take the cross-entropy of those logits. See `Objective.forward`."""
         return functional.cross_entropy(self.logits(outputs), targets.classes)
+
+
+class ArcFace(Objective):
+    """An angular softmax with a margin added to the angle to a clip's own class (Deng et al. 2019). Score by distance.
+
+    Args:
+        weight: Its weight in the task's loss.
+        margin: The margin in radians.
+        scale: The factor from cosines to logits.
+    """
+
+    reads = ("embedding",)
+
+    def __init__(self, weight: float = 1.0, margin: float = 0.5, scale: float = 30.0) -> None:
+        super().__init__(weight)
+        self.margin, self.scale = margin, scale
+
+    def bind(self, network: Network) -> None:
+        """Create one centre for each class. See `Objective.bind`."""
+        self.centres = nn.Parameter(functional.normalize(torch.randn(len(network.classes), network.size)))
+
+    def logits(self, outputs: Outputs) -> Tensor:
+        """Give the scaled cosines, without the margin. See `Objective.logits`."""
+        return self.scale * functional.normalize(outputs["embedding"]) @ functional.normalize(self.centres).T
+
+    def forward(self, outputs: Outputs, targets: Targets) -> Tensor:
+        """Take the cross-entropy with the margin. See `Objective.forward`."""
+        logits, own = self.logits(outputs), targets.classes[:, None]
+        cosine = (logits.gather(1, own) / self.scale).clamp(-1 + 1e-6, 1 - 1e-6)
+        angle = cosine.acos() + self.margin
+        # Beyond half a turn the cosine would rise again, so there a constant is subtracted instead.
+        lowered = torch.where(angle <= math.pi, angle.cos(), cosine - self.margin * math.sin(self.margin))
+        return functional.cross_entropy(logits.scatter(1, own, self.scale * lowered), targets.classes)

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 import torch
-from support import RATE
+from support import RATE, RUN, SMALL_TDNN, logged, record_folder, sound, write
 
 from asd import nn, training
-from asd.training.augmentation import warped_power
+from asd.errors import AsdError
+from asd.training.augmentation import masked
+from asd.training.augmentation.rdt import warped_power
 
 
 def both_ways(samples, **fixed):
@@ -58,3 +60,51 @@ def test_rdt_applies_each_transform_half_of_the_time():
     assert np.mean([[c.noise != 0, c.rate != 1, c.semitones != 0, c.shift != 0] for c in changes], 0) == pytest.approx(
         [0.5] * 4, abs=0.04
     )
+
+
+def test_spec_augment_hides_whole_bands_and_stretches_of_the_stated_sizes():
+    features = torch.randn(200, 1, 100, 50, generator=torch.Generator().manual_seed(0))
+    result = masked(features, training.SpecAugment(1, 0.2, 1, 0.4).batch_fields(range(200))["masks"])
+    hidden = (result != features)[:, 0]
+    bands, stretches = hidden.all(2), hidden.all(1)
+    assert torch.equal(hidden, bands[:, :, None] | stretches[:, None])
+    for widths in bands.sum(1), stretches.sum(1):  # both are uniform from 0 to 20
+        assert widths.max() <= 20
+        assert widths.float().mean() == pytest.approx(10, abs=1)
+    torch.testing.assert_close(result[:, 0][hidden], features.mean((1, 2, 3))[:, None, None].expand_as(hidden)[hidden])
+
+
+def test_supplemental_noise_is_added_at_the_stated_level_and_clean_machine_sound_is_not():
+    time = np.arange(RATE // 2) / RATE
+    write("fan/supplemental/section_00_noise_0000.wav", 0.1 * np.sin(2 * np.pi * 6000 * time))
+    write("fan/supplemental/section_00_machine_0000_noise_1.wav", 0.1 * np.sin(2 * np.pi * 7000 * time))
+    record_folder("fan/train", range(8))
+
+    def epoch(augmentation):
+        data = training.ClipDataModule("fan", holdout=0, batch_size=8, augmentation=augmentation)
+        return next(iter(data.train_dataloader()))["waveform"].numpy()
+
+    clean = epoch(None)
+    added = epoch([training.BackgroundNoise(snr=(6, 6), p=1)]) - clean
+    np.testing.assert_allclose(20 * np.log10(clean.std(1) / added.std(1)), 6, atol=0.01)
+    assert set(np.abs(np.fft.rfft(added)).argmax(1)) == {2 * 6000}
+
+
+def test_test_clips_are_no_background_noise(tiny):
+    with pytest.raises(AsdError, match="test clip"):
+        training.BackgroundNoise(str(tiny)).prepare([])
+
+
+def test_every_augmentation_in_a_configs_list_changes_the_training(cli, tiny):
+    write("noise/hall.wav", sound(0, kind="broadband"))
+    steps = [
+        "{class_path: RDT}",
+        "{class_path: BackgroundNoise, init_args: {sounds: noise}}",
+        "{class_path: SpecAugment}",
+    ]
+    losses = set()
+    for count in range(4):
+        options = "--data.augmentation", f"[{', '.join(steps[:count])}]", "--trainer.max_epochs", 1
+        cli("fit", *SMALL_TDNN, "--data.root", tiny / "tonal", "--data.validate", "false", *options)
+        losses.add(logged(RUN.with_name(f"version_{count}"), "train/loss")[0])
+    assert len(losses) == 4

@@ -103,3 +103,11 @@ def test_bfloat16_gives_the_gradients_of_float32_on_maps_of_one_column():
 
     exact = gradient("32-true")
     assert (gradient("bf16-mixed") - exact).norm() < 0.3 * exact.norm()
+
+
+@pytest.mark.parametrize("device", ["cpu", "mps"])
+def test_weights_are_channels_last_except_on_mps(monkeypatch, device):
+    task = training.Classification(frontend=asd.nn.LogMel(), backbone=asd.nn.FCNN, classes=["a", "b"])
+    monkeypatch.setattr(training.Classification, "device", torch.device(device))
+    task.on_fit_start()
+    assert all(weight.is_contiguous() for weight in task.parameters()) == (device == "mps")

@@ -82,3 +82,10 @@ def test_masked_patch_losses():
     assert float(terms["info_nce"]) == pytest.approx(log_loss(range(5), softmax((guess[0] @ truth[0].T).numpy(), 1)))
     assert float(terms["squared_error"]) == pytest.approx(float(((guess - truth) ** 2).mean()))
     assert cluster_mask(8, 64, 400 / 512).sum() == 400
+
+
+def test_arcface_matches_pytorch_metric_learning_also_beyond_half_a_turn():
+    ours, theirs = training.ArcFace(margin=0.5, scale=30), losses.ArcFaceLoss(3, 8, margin=np.degrees(0.5), scale=30)
+    ours.centres = torch.nn.Parameter(torch.cat([-EMBEDDING[:1] + 0.1, EMBEDDING[3:5]]))
+    theirs.W.data = ours.centres.data.T
+    assert loss(ours) == pytest.approx(theirs(EMBEDDING, CLASSES).item(), rel=1e-4)

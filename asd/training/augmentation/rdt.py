@@ -12,48 +12,10 @@ from asd.audio import Wave
 from asd.errors import AsdError
 from asd.nn import FrontEnd, LogSTFT
 from asd.nn.spectra import power_of
+from asd.training.augmentation.base import Augmentation
+from asd.training.batch import Requirements
 
 _CACHED_SAMPLES = 640_000  # the spectra of about this many fit in a CPU's cache
-
-
-class Augmentation:
-    """Changes a training clip, the same way for the same seed. The base class changes nothing."""
-
-    slack = 1.0
-    """How much longer than the wanted crop a waveform must be, so that speeding it up leaves enough."""
-
-    def waveform(self, samples: Wave, rate: int, seed: int, cropped: bool = False) -> Wave:
-        """Augment one clip. This runs in the DataLoader's workers.
-
-        Args:
-            samples: The clip's samples.
-            rate: Their sample rate in Hz.
-            seed: Decides the change.
-            cropped: Whether the clip is a random crop.
-
-        Returns:
-            The changed samples, whose length may differ.
-        """
-        return samples
-
-    def batch_fields(self, seeds: Sequence[int], cropped: bool = False) -> dict[str, Tensor]:
-        """Draw what the model is to apply on its own device.
-
-        Args:
-            seeds: One for each clip of the batch.
-            cropped: Whether the clips are random crops.
-
-        Returns:
-            More entries for the batch.
-        """
-        return {}
-
-    def check(self, applies_warps: bool) -> None:
-        """Refuse a model that this augmentation cannot serve.
-
-        Args:
-            applies_warps: Whether the model applies a batch's `warp`.
-        """
 
 
 @dataclass(frozen=True)
@@ -140,9 +102,9 @@ class FastRDT(RDT):
         changes, relative = [self.draw(seed, cropped) for seed in seeds], float(self.relative_noise)
         return {"warp": torch.tensor([[c.noise, relative, c.rate, c.semitones, c.shift] for c in changes])}
 
-    def check(self, applies_warps: bool) -> None:
+    def check(self, requirements: Requirements) -> None:
         """Refuse a model that would ignore the warps. See `Augmentation.check`."""
-        if not applies_warps:
+        if not requirements.applies_warps:
             raise AsdError("FastRDT serves asd's tasks with LogMel or LogSTFT and no encoder; use asd.training.RDT")
 
     def features(self, frontend: LogSTFT, waveforms: Tensor, seeds: Sequence[int]) -> Tensor:

@@ -18,7 +18,7 @@ from asd.nn import Backbone, Encoder, FrontEnd, LogSTFT, Network, Outputs, Preco
 from asd.parts import Description, check_kind, describe, rebuild
 from asd.scorers import Scorer
 from asd.training import checkpoints
-from asd.training.augmentation import features_of
+from asd.training.augmentation import features_of, masked
 from asd.training.batch import Batch, DataSummary, Requirements, ServesTasks, as_batch
 from asd.training.callbacks import network_callbacks
 from asd.training.labels import Labelling
@@ -140,7 +140,7 @@ class NetworkTask(Task):
             frontend, encoder = self.network.frontend, bool(self.network.encoder)
             known = DataSummary(self.network.classes, self.network.attributes)
         warps = isinstance(frontend, LogSTFT) and not encoder
-        return Requirements(frontend.sample_rate, self.labelling(), warps, True, known)
+        return Requirements(frontend.sample_rate, self.labelling(), warps, True, known, frontend.bins > 1)
 
     def build(self, data: DataSummary) -> None:
         """Put the network together, with the heads that the objectives train. See `Task.build`."""
@@ -184,7 +184,9 @@ class NetworkTask(Task):
         return [*network_callbacks(self.trainer, self.last_epochs, self.kernels), *shared]
 
     def on_fit_start(self) -> None:
-        """Say what was left out for precomputed features."""
+        """Say what was left out for precomputed features, and on MPS undo the channels-last layout."""
+        if self.device.type == "mps":  # before mid-2026, BatchNorm's gradients in that layout were wrong there
+            self.network.to(memory_format=torch.contiguous_format)
         if self.note:
             log.info(self.note)
 
@@ -219,7 +221,7 @@ class NetworkTask(Task):
         blend = mix = self.mixup.draw(len(waveform)) if self.mixup and self.training else Blend()
         if self.mixup and self.mixup.level == "waveform" and waveform.ndim == 2:
             waveform, mix = blend(waveform), Blend()
-        features = features_of(self.network.frontend, waveform, batch.get("warp"))
+        features = masked(features_of(self.network.frontend, waveform, batch.get("warp")), batch.get("masks"))
         outputs = self.network.from_features(features, waveform, mix)
 
         def blended(measure: Callable[[Outputs, Targets], Tensor]) -> Tensor:
