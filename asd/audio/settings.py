@@ -1,6 +1,6 @@
 """The settings by which a detector reads a recording and cuts it into windows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -31,6 +31,8 @@ class AudioSettings:
     """A recording of up to this many windows is scored as one."""
     lossy: bool = True
     """Whether some training recording went through a lossy codec, or that is not known."""
+    noise_channel: int | None = None
+    """A microphone far from the machine, whose sound is cancelled from `channel` in each window."""
 
     @property
     def min_seconds(self) -> float:
@@ -38,7 +40,7 @@ class AudioSettings:
         return max(MIN_SECONDS, _SHORTEST * self.window)
 
     def blocks(self, source: Source, rate: int, start: float = 0) -> Iterator[Wave]:
-        """Read the section's channel, limited to the band of the training audio.
+        """Read the section's channel, limited to the band of the training audio. No noise is cancelled.
 
         Args:
             source: The recording. One that lacks a part of that band is refused.
@@ -68,13 +70,14 @@ class AudioSettings:
         """
         if isinstance(source, Features):
             raise AsdError(f"{source.name}: these are features, and the detector was trained on audio")
-        for start, samples in slide(self.blocks(source, rate), round(self.window * rate), self.whole):
+        each = (slide(own.blocks(source, rate), round(self.window * rate), self.whole) for own in self.microphones())
+        for (start, samples), *far in zip(*each, strict=True):
             if len(samples) < round(self.min_seconds * rate):
                 raise AsdError(
                     f"{source.name}: too short to score: {len(samples) / rate:.2f} s, and this detector needs "
                     f"{self.min_seconds:.2f} s"
                 )
-            yield start / rate, samples
+            yield start / rate, _cancelled(samples, *(noise for _, noise in far))
 
     def read(self, path: Path, spans: Iterable[tuple[float, float]], rate: int) -> Iterator[Wave]:
         """Read stretches of a recording in one pass.
@@ -90,7 +93,31 @@ class AudioSettings:
         spans = list(spans)
         seek = spans[0][0] if len(spans) == 1 else 0
         places = [(round((start - seek) * rate), round(seconds * rate)) for start, seconds in spans]
-        return cut(self.blocks(open_file(path), rate, seek), places)
+        return self.stretches(open_file(path), places, rate, seek)
+
+    def stretches(self, source: Source, spans: Sequence[tuple[int, int]], rate: int, seek: float = 0) -> Iterator[Wave]:
+        """Cut stretches out of a recording, each as a window would be scored.
+
+        Args:
+            source: The recording.
+            spans: The start and the length of each stretch in samples. The starts must not decrease.
+            rate: The sample rate to give.
+            seek: The time in seconds from which the starts count.
+
+        Returns:
+            The samples of each stretch.
+        """
+        return map(_cancelled, *(cut(own.blocks(source, rate, seek), spans) for own in self.microphones()))
+
+    def microphones(self) -> list["AudioSettings"]:
+        """Give the settings for each channel that is read.
+
+        Returns:
+            Those of the machine's channel, and then those of the noise channel if there is one.
+        """
+        if self.noise_channel == self.channel:
+            raise AsdError(f"channel {self.channel} is the noise channel, so it cannot be the machine's too")
+        return [self] if self.noise_channel is None else [self, replace(self, channel=self.noise_channel)]
 
     def is_foreign(self, source: Source | Features) -> bool:
         """Tell whether a recording's codec alone could make it score as anomalous.
@@ -114,3 +141,13 @@ class AudioSettings:
         """
         shares = [min(_DROPOUT + 2 * share, 1.0) for share in silent_shares]
         return replace(self, dropout=max([self.dropout, *shares]))
+
+
+def _cancelled(samples: Wave, noise: Wave | None = None) -> Wave:
+    if noise is None:
+        return samples
+    import torch  # slow to import, and one microphone does not need it
+
+    from asd.audio.cancellation import cancel
+
+    return cancel(torch.tensor(samples)[None], torch.tensor(noise)[None])[0].numpy()

@@ -17,6 +17,7 @@ def register(commands: shared.Commands) -> None:
     parser = shared.command(commands, demo)
     parser.add_argument("--out", type=Path, metavar="DIR", help="keep the recordings and the detector in a new folder")
     parser.add_argument("--size", choices=["small", "medium", "full"], default="small", help="full is DCASE's size")
+    parser.add_argument("--microphones", type=int, choices=[1, 2], default=1, help="2 adds a far one, as in DCASE 2026")
     shared.add_seed(parser)
 
 
@@ -32,7 +33,7 @@ def demo(options: Namespace) -> None:
         log.info(
             "Making three synthetic machines, learning their normal sound, and scoring clips with and without faults."
         )
-        data = generate(folder / "data", SIZES[options.size], options.seed)
+        data = generate(folder / "data", SIZES[options.size], options.seed, microphones=options.microphones)
         detector = asd.train(data, folder / "detector")
         print("Synthetic data; half of the faults are faint on purpose.\n")
         evaluate_detector(detector, Namespace(data=[data], machine=None, section=None, year=None, json=None))

@@ -124,6 +124,32 @@ def add_rate(parser: ArgumentParser, default: float | None = 0.05) -> None:
     parser.add_argument("--false-alarm-rate", type=float, default=default, metavar="RATE", help=summary)
 
 
+def add_noise_channel(parser: ArgumentParser) -> None:
+    """Add `--noise-channel`.
+
+    Args:
+        parser: A command's parser.
+    """
+    summary = "a microphone far from the machine, whose sound is cancelled (default: 1 for DCASE 2026, else none)"
+    parser.add_argument("--noise-channel", metavar="N|none", help=summary)
+
+
+def noise_from(options: Namespace) -> dict[str, int | None]:
+    """Turn `--noise-channel` into a change of the recipe.
+
+    Args:
+        options: A command's `noise_channel`.
+
+    Returns:
+        The change, or nothing if the option was not given.
+    """
+    if (text := options.noise_channel) is None:
+        return {}
+    if text != "none" and not text.isdecimal():
+        raise AsdError(f"--noise-channel takes a channel from 0, or none, not '{text}'")
+    return {"noise_channel": None if text == "none" else int(text)}
+
+
 def add_training(parser: ArgumentParser) -> None:
     """Add `--machine`, `--channel`, `--work`, and the options that `recipe_from` and `execution_from` read.
 
@@ -134,6 +160,7 @@ def add_training(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--channel", type=int, help="the audio channel, from 0 (default: 0, unless another is far louder)"
     )
+    add_noise_channel(parser)
     add_device(parser)
     group = parser.add_argument_group("changing the recipe")
     group.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="such as trainer.max_epochs=20")
@@ -169,7 +196,7 @@ def recipe_from(options: Namespace, name: str, changes: dict[str, Any] | None = 
     """Load a recipe with the changes that the options ask for.
 
     Args:
-        options: A command's `set`, `variant`, `quick` and `encoder`.
+        options: A command's `set`, `noise_channel`, `variant`, `quick` and `encoder`.
         name: A shipped recipe's name, or a YAML file.
         changes: More values by dotted name. They override those of `--set`.
 
@@ -178,9 +205,8 @@ def recipe_from(options: Namespace, name: str, changes: dict[str, Any] | None = 
     """
     from asd.recipes.recipe import Recipe
 
-    return Recipe.load(
-        name, assignments(options.set) | (changes or {}), options.variant, options.quick, options.encoder
-    )
+    changes = assignments(options.set) | noise_from(options) | (changes or {})
+    return Recipe.load(name, changes, options.variant, options.quick, options.encoder)
 
 
 def execution_from(options: Namespace) -> "Execution":

@@ -23,6 +23,7 @@ def register(commands: shared.Commands) -> None:
     action.add_argument("--add", action="store_true", help="the clips are of a new machine or section")
     parser.add_argument("--recipe", metavar="NAME|FILE", help="with --add (default: the detector's)")
     parser.add_argument("--channel", type=int, help="with --add: the audio channel")
+    shared.add_noise_channel(parser)
 
 
 def update(options: Namespace) -> None:
@@ -39,8 +40,8 @@ def update(options: Namespace) -> None:
             print(tables.table(["time", "change", "can be undone"], rows) if rows else "It has not been changed.")
     elif not options.data and (options.add or options.false_alarm_rate is None):
         raise AsdError("give clips to add, or --false-alarm-rate, --undo or --history")
-    elif not options.add and (options.recipe or options.channel is not None):
-        raise AsdError("--recipe and --channel go with --add")
+    elif not options.add and (options.recipe or options.channel is not None or options.noise_channel):
+        raise AsdError("--recipe, --channel and --noise-channel go with --add")
     else:
         (_add if options.add else _teach)(options)
 
@@ -79,5 +80,5 @@ def _add(options: Namespace) -> None:
         )
         if not clips:
             raise AsdError(f"{options.data[0]}: no training clips of section {name}")
-    settings = options.recipe, options.false_alarm_rate, options.channel, options.device
+    settings = options.recipe, options.false_alarm_rate, options.channel, options.device, shared.noise_from(options)
     print(summaries.saved(add_sections(options.detector, clips, faults, *settings), options.detector))

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby
 
 import numpy as np
@@ -13,6 +14,7 @@ from asd.data.attributes import without_identifiers
 from asd.data.clip import Clip, Unit
 from asd.data.duplicates import originals
 from asd.data.feature_checks import of_another_shape, of_the_rarer_kind
+from asd.data.noise_channel import NoiseChannel, noise_channel_of, with_noise_channel
 from asd.data.recordings import Recording, examine_all
 from asd.data.section_audio import FEWEST_BLOCKS, MIN_RECORDINGS, audio_settings, check_first_channel, without_strays
 from asd.data.takes import takes_of
@@ -47,9 +49,11 @@ class Window:
         """The clip that the window is cut from."""
         return self.recording.clip
 
-    @property
+    @cached_property
     def level(self) -> float:
-        """The window's RMS in dB against full scale, from the whole seconds that it touches."""
+        """The window's RMS in dB against full scale. With one microphone it is that of the seconds that it touches."""
+        if isinstance(self.audio, AudioSettings) and self.audio.noise_channel is not None:
+            return 10 * math.log10(float(self.read(self.audio.recorded_rate).var()) + 1e-20)
         powers = self.recording.powers[int(self.start) : math.ceil(self.start + self.seconds - 0.01)]
         return 10 * math.log10(float(np.mean(powers if len(powers) else self.recording.powers[-1:])) + 1e-20)
 
@@ -80,7 +84,11 @@ def read_windows(windows: Sequence[Window], rate: int) -> Iterator[Wave]:
 
 
 def cut_windows(
-    clips: Sequence[Clip], channel: int | None = None, seconds: float | None = None, rate: int | None = None
+    clips: Sequence[Clip],
+    channel: int | None = None,
+    seconds: float | None = None,
+    rate: int | None = None,
+    noise_channel: NoiseChannel = "auto",
 ) -> dict[Unit, list[Window]]:
     """Check every file, and cut each section's different recordings into windows. All bad files are named in one error.
 
@@ -89,6 +97,7 @@ def cut_windows(
         channel: The audio channel. By default it is 0, unless another is far louder; that is an error.
         seconds: The window's length. By default it is the clips' own.
         rate: The sample rate that will be used, if it is not the audio's own.
+        noise_channel: A far microphone whose sound is cancelled. `auto` is channel 1 in the layout of DCASE 2026.
 
     Returns:
         The windows of each machine and section.
@@ -106,8 +115,9 @@ def cut_windows(
         require_all(problems)
         return {unit: _feature_windows(unit, members) for unit, members in sorted(by_unit.items())}
 
-    for members in by_unit.values() if channel is None else ():
-        if several := [member.clip for member in members if member.channels > 1]:
+    noises = {unit: noise_channel_of(members, channel, noise_channel) for unit, members in by_unit.items()}
+    for unit, members in by_unit.items() if channel is None else ():
+        if noises[unit] is None and (several := [member.clip for member in members if member.channels > 1]):
             check_first_channel(several)
     distinct = {unit: _without_copies(without_strays(members, rate)) for unit, members in sorted(by_unit.items())}
     settings = {unit: audio_settings([*members], channel or 0, seconds) for unit, members in distinct.items()}
@@ -118,6 +128,7 @@ def cut_windows(
         if member.seconds < audio.min_seconds
     ]
     require_all(problems)
+    settings = {unit: with_noise_channel(own, [*distinct[unit]], noises[unit]) for unit, own in settings.items()}
     return {unit: _audio_windows(unit, members, settings[unit]) for unit, members in distinct.items()}
 
 

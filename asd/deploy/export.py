@@ -10,7 +10,19 @@ import onnxruntime
 import torch
 from torch import Tensor, nn
 
-from asd.audio import FRAME_RATE, FeatureSettings, Input, Wave, as_features, cut, open_array, open_file, open_input
+from asd.audio import (
+    FRAME_RATE,
+    AudioSettings,
+    FeatureSettings,
+    Input,
+    Wave,
+    as_features,
+    cut,
+    open_array,
+    open_file,
+    open_input,
+)
+from asd.audio.cancellation import cancel
 from asd.data import Clip, examine_all
 from asd.deploy import graphs
 from asd.deploy.checking import probe_signals, write_checked
@@ -46,6 +58,8 @@ class _WindowScore(nn.Module):
         self.networks = nn.ModuleList(network.on(torch.device("cpu")) for network in section.networks.values())
 
     def forward(self, window: Tensor) -> Tensor:
+        if isinstance(audio := self.section.audio, AudioSettings) and audio.noise_channel is not None:
+            window = cancel(window[..., 0], window[..., 1])
         outputs = {name: network(window) for name, network in zip(self.section.networks, self.networks, strict=True)}
         scores = self.section.score_outputs(outputs, window).float()
         finite = (window.flatten(1).sum(1, keepdim=True) + scores[:, :1]) * 0 == 0
@@ -90,27 +104,37 @@ def export(section: SectionDetector, out: Path, clips: Sequence[Path] = (), stat
         inner = graphs.trace(_WindowScore(section), {"features": torch.zeros(1, *shape)}, None, ["scores"], "inner_")
         model, metadata = graphs.over_arrays(inner, shape, outputs, after, last), asdict(audio)
     else:
-        window = round(audio.window * rate)
-        inner = graphs.trace_window(_WindowScore(section), ["scores"], round(audio.min_seconds * rate), window)
+        window, shortest = round(audio.window * rate), round(audio.min_seconds * rate)
+        inner = graphs.trace_window(_WindowScore(section), ["scores"], shortest, window, len(audio.microphones()))
         model = graphs.over_windows(inner, window, outputs, after, last, audio.whole)
         metadata = {"sample_rate": rate, "channel": audio.channel}
         metadata |= {"window_seconds": audio.window, "min_seconds": audio.min_seconds}
+        metadata |= {} if audio.noise_channel is None else {"noise_channel": audio.noise_channel}
     return _write(section, model, out, metadata | ({"statuses": ",".join(STATUSES)} if status else {}), probes)
 
 
 def _audio_probes(section: SectionDetector, clips: Sequence[Path]) -> list[tuple[Input, Wave]]:
     audio, rate = section.audio_settings, section.sample_rate
-    window, shortest = round(audio.window * rate), round(audio.min_seconds * rate)
+    window, shortest, microphones = round(audio.window * rate), round(audio.min_seconds * rate), audio.microphones()
     imitation = open_array(section.spectrogram.imitate(section.reference_spectrograms.outputs), audio.recorded_rate)
+    made = [("an imitation of a normal clip", np.concatenate([*imitation.blocks(rate=rate)]))]
+    made += probe_signals(rate, window, shortest)
     probes = [
-        *(
-            (str(path), next(cut(audio.blocks(open_file(path), rate), [(0, _LONGEST_PROBE * window)])))
-            for path in clips
-        ),
-        ("an imitation of a normal clip", np.concatenate([*imitation.blocks(rate=rate)])),
-        *probe_signals(rate, window, shortest),
+        (
+            str(path),
+            [next(cut(own.blocks(open_file(path), rate), [(0, _LONGEST_PROBE * window)])) for own in microphones],
+        )
+        for path in clips
     ]
-    return [(replace(open_array(samples, rate), name=name), samples) for name, samples in probes]
+    rng = np.random.default_rng(0)
+    probes += [(name, [samples, rng.permutation(samples)][: len(microphones)]) for name, samples in made]
+
+    def recording(name: str, columns: list[Wave]) -> Input:
+        frames = np.zeros((len(columns[0]), max(own.channel for own in microphones) + 1), np.float32)
+        frames[:, [own.channel for own in microphones]] = np.stack(columns, 1)
+        return replace(open_array(frames, rate), name=name)
+
+    return [(recording(name, columns), np.stack(columns, 1).squeeze()) for name, columns in probes]
 
 
 def _feature_probes(shape: FeatureSettings, clips: Sequence[Path]) -> list[tuple[Input, Wave]]:
@@ -128,7 +152,7 @@ def _write(
     probes: Sequence[tuple[Input, Wave]],
 ) -> float:
     def difference(session: onnxruntime.InferenceSession, source: Input, samples: Wave) -> float:
-        expected = predict(section, source, channel=0).verdict
+        expected = predict(section, source).verdict
         (score,), (anomalous,), *statuses = session.run(None, {session.get_inputs()[0].name: samples[None]})
         off = abs(float(score) - expected.score) / section.scale.spread if expected.score < SILENT_SCORE else 0.0
         if (

@@ -24,7 +24,7 @@ _LARGEST_FILE = 2**31 - 2**27  # protobuf's limit, less room for the graph
 
 _LOOP = """
 <ir_version: 10, opset_import: ["" : {opset}]>
-asd (float[batch, samples] waveform) => ({outputs}) {{
+asd (float[batch, samples{channels}] waveform) => ({outputs}) {{
     shape = Shape(waveform)
     batch = Gather(shape, zero)
     samples = Gather(shape, one)
@@ -91,7 +91,9 @@ def _quietly() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def trace_window(module: nn.Module, outputs: Sequence[str], shortest: int, usual: int) -> onnx.ModelProto:
+def trace_window(
+    module: nn.Module, outputs: Sequence[str], shortest: int, usual: int, channels: int = 1
+) -> onnx.ModelProto:
     """Export a module that takes one window of any length.
 
     Args:
@@ -99,11 +101,12 @@ def trace_window(module: nn.Module, outputs: Sequence[str], shortest: int, usual
         outputs: The names of its outputs.
         shortest: The fewest samples that the graph must take.
         usual: The length in samples of the example that is traced.
+        channels: With more than one, the waveform has the shape (1, samples, channels).
 
     Returns:
         A graph from `window` to the outputs, with the prefix `inner_` on every name.
     """
-    example = 0.02 * torch.randn(1, usual, generator=torch.Generator().manual_seed(0))
+    example = 0.02 * torch.randn(1, usual, channels, generator=torch.Generator().manual_seed(0)).squeeze(2)
     return trace(module, {"window": example}, ({1: torch.export.Dim.DYNAMIC(min=shortest)},), outputs, "inner_")
 
 
@@ -171,12 +174,13 @@ def over_windows(
         whole: A clip of up to this many windows is taken as one.
 
     Returns:
-        A model whose input is `waveform`, of shape (batch, samples).
+        A model whose input is `waveform`, of shape (batch, samples), or with the inner graph's channels after them.
     """
     window = window or 2**60
     sizes = {"window": window, "whole": int(WHOLE * window), "hop": window // 2, "hop_less_one": window // 2 - 1}
     sizes |= {"longest_whole": int(whole * window), "longest_merged": longest_merged(window, whole)}
-    return _looped(inner, _LOOP, sizes, last, outputs=outputs, after=after)
+    channels = "".join(f", {size.dim_value}" for size in inner.graph.input[0].type.tensor_type.shape.dim[2:])
+    return _looped(inner, _LOOP, sizes, last, outputs=outputs, after=after, channels=channels)
 
 
 def over_arrays(

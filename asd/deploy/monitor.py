@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from asd.audio import Source, Wave, cut, open_array, open_file
+from asd.audio import Source, Wave, open_array, open_file
 from asd.data import Clip, Unit
 from asd.detector import Detector, Verdict
 from asd.detector.prediction import foreign_codec_error
@@ -135,7 +135,7 @@ class Monitor:
 
 
 def _read(own: SectionDetector, block: Wave, rate: int) -> Wave:
-    return next(cut(own.audio_settings.blocks(open_array(block, rate), own.sample_rate), [(0, 2**40)]))
+    return next(own.audio_settings.stretches(open_array(block, rate), [(0, 2**40)], own.sample_rate))
 
 
 def _verdict(own: SectionDetector, samples: Wave) -> Verdict:

@@ -1,8 +1,9 @@
 """Adding a machine or section to a saved detector."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from asd import shipped
 from asd.data import Clip
@@ -23,6 +24,7 @@ def add_sections(
     false_alarm_rate: float | None = None,
     channel: int | None = None,
     device: Device = "auto",
+    changes: Mapping[str, Any] | None = None,
 ) -> Detector:
     """Train on the clips of new machines or sections, and save them beside those that the detector has.
 
@@ -34,6 +36,7 @@ def add_sections(
         false_alarm_rate: By default it is that of the detector's first section.
         channel: The audio channel.
         device: Where the networks run.
+        changes: To the recipe, by dotted name.
 
     Returns:
         A detector of only the new sections, for their report.
@@ -45,7 +48,7 @@ def add_sections(
         # The stored settings are not used: they name classes to import, and a detector may be untrusted.
         if recipe is None and (recipe := detector.recipe.get("name")) not in shipped.names("recipes"):
             raise AsdError(f"{folder}: it was not trained with a shipped recipe; give one with --recipe")
-        plan = make_plan(clips, Recipe.load(str(recipe)), Path(scratch) / "fits", channel=channel)
+        plan = make_plan(clips, Recipe.load(str(recipe), changes), Path(scratch) / "fits", channel=channel)
         plan.known_faults = known_faults
         rate = false_alarm_rate or next(iter(detector.sections.values())).false_alarm_rate
         added = carry_out(plan, rate, Execution(device=device))

@@ -65,7 +65,8 @@ def build(
         networks = {f"network {number}": network for number, network in enumerate(trained.networks)}
         network, sections = trained.networks[0].module, []
         assert isinstance(network, Network)
-        for unit, windows in cut_windows(clips, trained.channel, trained.window, network.sample_rate).items():
+        cut = cut_windows(clips, trained.channel, trained.window, network.sample_rate, trained.noise_channel)
+        for unit, windows in cut.items():
             network.check_input(windows[0].audio, str(windows[0].clip.path))
             check_scorer(described, network.output_names, network.classes, unit)
             tree = rooted(snapshot_mean("network", networks, described, own_classes(network.classes, unit)))

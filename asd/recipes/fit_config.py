@@ -17,6 +17,7 @@ from lightning import Trainer
 from lightning.pytorch.cli import LightningArgumentParser
 
 import asd
+from asd.data.noise_channel import NoiseChannel
 from asd.errors import AsdError
 from asd.recipes.objects import instantiate
 from asd.recipes.system import Member
@@ -46,7 +47,7 @@ class FitConfig:
         member: Member,
         scope: Scope,
         attribute: str | None,
-        audio: tuple[int | None, int, float | None],
+        audio: tuple[int | None, int, NoiseChannel, float | None],
         seed: int,
     ) -> "FitConfig":
         """Complete a member's settings.
@@ -56,15 +57,16 @@ class FitConfig:
             member: Its settings in the recipe.
             scope: The machine and section that this fit is for.
             attribute: The attribute that it classifies, if the member is repeated over them.
-            audio: The sample rate, or None for features, then the channel, and the window if the recipe sets one.
+            audio: The sample rate, or None for features, then the channel, the noise channel and the recipe's window.
             seed: The fit's seed.
 
         Returns:
             The checked settings.
         """
-        rate, channel, window = audio
+        rate, channel, noise_channel, window = audio
         changes: Settings = {f"data.{key}": value for key, value in vars(scope).items() if value}
-        changes |= {"data.channel": channel, "data.window": window, "trainer.devices": member.trainer.get("devices", 1)}
+        changes |= {"data.channel": channel, "data.noise_channel": noise_channel, "data.window": window}
+        changes["trainer.devices"] = member.trainer.get("devices", 1)
         if attribute:
             changes["model.attribute"] = attribute
         if rate and (frontend := (member.model or {}).get("init_args", {}).get("frontend")):

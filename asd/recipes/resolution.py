@@ -139,7 +139,7 @@ class _Resolver:
             (pretraining,) = self._fits(member.encoder_from, unit)
         scope = Scope(*{"all": (), "machine": unit[:1]}.get(member.per, unit))
         rate = self._sample_rate(unit, True) if self.kind == "audio" else None
-        audio = rate, self.windows[unit][0].audio.channel, system.window
+        audio = rate, self.windows[unit][0].audio.channel, system.noise_channel, system.window
         for attribute in self._attributes(unit) if member.per == "attribute" else [None]:
             config = FitConfig.of(name, member, scope, attribute, audio, self.seed)
             key = f"{config.key} {pretraining and pretraining.folder.name}"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from asd.audio import MAX_RATE, MIN_RATE
 from asd.detector.perturbations import Tolerance
@@ -75,6 +75,7 @@ class System(_Strict):
     needs: str = ""
     sample_rate: int | None = Field(None, ge=MIN_RATE, le=MAX_RATE)
     window: PositiveFloat | None = None
+    noise_channel: NonNegativeInt | Literal["auto"] | None = "auto"
     tolerance: Tolerance | None = None
     members: dict[str, Member]
     scores: dict[str, Score]

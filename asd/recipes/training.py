@@ -114,7 +114,8 @@ def make_plan(clips: Sequence[Clip], recipe: Recipe, work: Path, seed: int = 0, 
         The plan.
     """
     system = recipe.system()
-    return resolve(recipe, cut_windows(clips, channel, system.window, system.sample_rate), work, seed)
+    windows = cut_windows(clips, channel, system.window, system.sample_rate, system.noise_channel)
+    return resolve(recipe, windows, work, seed)
 
 
 def carry_out(plan: Plan, false_alarm_rate: float = 0.05, execution: Execution | None = None) -> Detector:

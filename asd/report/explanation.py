@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from asd.audio import Source, cut
+from asd.audio import Source
 from asd.detector import Verdict
 from asd.detector.inspection import shares_of
 from asd.detector.prediction import predict
@@ -68,7 +68,7 @@ def explain(section: SectionDetector, source: Source) -> Explanation:
         section.reference_spectrograms,
     )
     span = round(window[0] * maker.rate), round((window[1] - window[0]) * maker.rate)
-    (samples,) = cut(section.audio_settings.blocks(source, maker.rate), [span])
+    (samples,) = section.audio_settings.stretches(source, [span], maker.rate)
     levels, normals = maker.levels(samples).numpy(), [unpack(picture) for picture in stored.outputs["picture"]]
     differences = _spectrum(levels) - np.array([_spectrum(normal) for normal in normals])
     gains = np.median(differences, axis=1)

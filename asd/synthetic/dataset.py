@@ -11,6 +11,7 @@ import soundfile
 from asd.progress import track
 from asd.synthetic.faults import STRENGTHS, Fault
 from asd.synthetic.machines import MACHINES, Condition, Machine
+from asd.synthetic.microphones import two_microphones
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ def generate(
     seed: int = 0,
     machines: Sequence[str] = tuple(MACHINES),
     strengths: Sequence[str] = STRENGTHS,
+    microphones: int = 1,
 ) -> Path:
     """Write a synthetic data set as `ROOT/MACHINE/SPLIT/*.wav`, where the split is `train` or `test`.
 
@@ -42,6 +44,7 @@ def generate(
         seed: Decides the machines and every clip.
         machines: Any of `tonal`, `impulsive` and `broadband`.
         strengths: Any of `plain` and `faint`. A faulty clip's name gives its `fault` and `strength`.
+        microphones: With 2, a noise as loud as the machine is added, and channel 1 is far from the machine, as in 2026.
 
     Returns:
         `root`.
@@ -56,6 +59,9 @@ def generate(
             name += f"_fault_{fault.kind}_strength_{fault.strength}" if fault else ""
             (root / kind / split).mkdir(parents=True, exist_ok=True)
             sound = machine.record(rng, size.seconds, size.rate, condition, fault)
+            if microphones == 2:
+                noise = Machine("broadband", int(rng.integers(100, 200)), seed).record(rng, size.seconds, size.rate)
+                sound = two_microphones(sound, noise * sound.std() / noise.std(), size.rate, section)
             soundfile.write(root / kind / split / f"{name}.wav", np.clip(sound, -1, 1), size.rate, "PCM_16")
     return root
 

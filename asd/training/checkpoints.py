@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from asd.data.noise_channel import NoiseChannel
 from asd.data.splits import Spans
 from asd.detector.networks import StoredNetwork
 from asd.detector.tensors import serialise
@@ -34,6 +35,7 @@ class Trained:
     scorer: Description
     scope: Scope
     channel: int
+    noise_channel: NoiseChannel
     window: float | None
     trained_on: Spans | None
     """None if the fit had a DataLoader of the user's, whose clips are unknown."""
@@ -88,7 +90,8 @@ def read_checkpoint(path: Path, scratch: Path) -> Trained:
                 temporary.write_bytes(serialise(_network_weights(checkpoint["state_dict"])))
     networks, audio = [StoredNetwork(ours["network"], file) for file in files], ours.get("audio", {})
     scope = Scope(**ours.get("scope", {}))
-    return Trained(networks, ours["scorer"], scope, audio.get("channel", 0), audio.get("window"), ours.get("heard"))
+    channels = audio.get("channel", 0), audio.get("noise_channel")
+    return Trained(networks, ours["scorer"], scope, *channels, audio.get("window"), ours.get("heard"))
 
 
 def snapshot_files(path: Path, checkpoint: dict[str, Any]) -> list[Path]:

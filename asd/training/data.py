@@ -17,6 +17,7 @@ from asd.clips import read_clips, read_training_clips
 from asd.data import Recording, Unit, Window, cut_windows, examine_all, hold_out
 from asd.data.attributes import varied_attributes
 from asd.data.clip import section_name
+from asd.data.noise_channel import NoiseChannel
 from asd.data.splits import Spans, held_out_of, spans_of
 from asd.errors import AsdError, UnsuitableDataError, require_all, unknown
 from asd.training.augmentation import Augmentation, Chain
@@ -63,6 +64,7 @@ class ClipDataModule(LightningDataModule):
         sample_rate: The rate of the waveforms, for a module of your own. A task of asd gives its front end's.
         labelling: The classes, for a module of your own. By default they are the sections. A task gives its own.
         seed: Decides what each epoch draws. By default it is that of `seed_everything`, or 0.
+        noise_channel: A far microphone whose sound is cancelled. `auto` is channel 1 in the layout of DCASE 2026.
     """
 
     def __init__(
@@ -85,12 +87,13 @@ class ClipDataModule(LightningDataModule):
         sample_rate: int = 16000,
         labelling: Labelling | None = None,
         seed: int | None = None,
+        noise_channel: NoiseChannel = "auto",
     ) -> None:
         super().__init__()
         if not 0 <= holdout < 1 or batch_size < 2:
             raise AsdError("holdout is a share from 0 to below 1, and batch_size is at least 2")
         self.root, self.scope = root, Scope(machine, section and section_name(section))
-        self.channel, self.window, self.holdout = channel, window, holdout
+        self.channel, self.noise_channel, self.window, self.holdout = channel, noise_channel, window, holdout
         self.batch_size, self.min_batches, self.sampler = batch_size, min_batches, sampler or Sampler()
         self.augmentations = [augmentation] if isinstance(augmentation, Augmentation) else augmentation or []
         self.crop, self.crop_hop = crop, crop_hop
@@ -112,6 +115,17 @@ class ClipDataModule(LightningDataModule):
             for name in "_labels", "examples":
                 vars(self).pop(name, None)
         self.requirements = requirements
+
+    def use_noise_channel(self, noise_channel: NoiseChannel) -> None:
+        """Read the clips as a checkpoint's were read.
+
+        Args:
+            noise_channel: The setting that it was trained with.
+        """
+        if noise_channel != self.noise_channel:
+            self.noise_channel, self._cut = noise_channel, {}
+            for name in "_labels", "examples":
+                vars(self).pop(name, None)
 
     def use_windows(self, sections: Mapping[Unit, Sequence[Window]]) -> None:
         """Take windows that are already cut, in place of reading `root`.
@@ -321,10 +335,8 @@ class ClipDataModule(LightningDataModule):
                 wanted = Unit(self.scope.machine or "*", self.scope.section or "*")
                 raise unknown("machine or section", wanted, (clip.unit for clip in clips))
             clips = [clip for clip in clips if everything or self.scope.covers(clip.unit)]
-            self._cut, self._cut_everything = (
-                dict(cut_windows(clips, self.channel, self.window, self.requirements.sample_rate)),
-                everything,
-            )
+            cut = cut_windows(clips, self.channel, self.window, self.requirements.sample_rate, self.noise_channel)
+            self._cut, self._cut_everything = dict(cut), everything
         return self._cut
 
     def _test_batches(self, labelled: bool) -> list[TestWindows]:

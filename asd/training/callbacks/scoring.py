@@ -59,12 +59,14 @@ class Scoring(Callback):
     def on_save_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: dict[str, Any]) -> None:
         """Store what was trained on, so that other clips can set a threshold. See `Callback.on_save_checkpoint`."""
         data = _data(trainer)
-        audio = {"channel": data.channel or 0, "window": data.window}
+        audio = {"channel": data.channel or 0, "noise_channel": data.noise_channel, "window": data.window}
         checkpoint.setdefault(KEY, {}).update(scope=asdict(data.scope), audio=audio, heard=data.training_spans())
 
     def on_load_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: dict[str, Any]) -> None:
         """Hold out what the checkpoint was not trained on, whatever `holdout` is. See `Callback.on_load_checkpoint`."""
         _data(trainer).trained_on = None if trainer.state.fn == "fit" else checkpoint[KEY].get("heard")
+        if "audio" in checkpoint[KEY] and _data(trainer).noise_channel == "auto":
+            _data(trainer).use_noise_channel(checkpoint[KEY]["audio"].get("noise_channel"))
 
     def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
         """Refuse a scorer that does not suit the network before any training. See `Callback.on_fit_start`."""
