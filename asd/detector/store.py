@@ -6,7 +6,7 @@ Saving adds the new files, replaces `detector.json` in one step and only then de
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -26,6 +26,7 @@ from asd.detector.scale import Scale
 from asd.detector.section import SectionDetector, TrainingRecord, WindowRecord
 from asd.detector.tensors import content_name, read_tensors, serialise
 from asd.detector.threshold import Threshold
+from asd.detector.verification import check_reloaded
 from asd.errors import AsdError, attempt
 from asd.files import INNER_LOCK, exclusive, file_digest, replacing, share, write_json
 from asd.parts import check_portable, describe
@@ -59,8 +60,10 @@ def check_target(folder: Path) -> None:
     raise AsdError(f"{folder}: it exists and is not a detector, so it is left alone; choose another folder")
 
 
-def save(folder: Path, sections: Iterable[SectionDetector], recipe: dict[str, Any], change: str | None = None) -> None:
-    """Write a detector. If this fails, what was there still loads.
+def save(
+    folder: Path, sections: Collection[SectionDetector], recipe: dict[str, Any], change: str | None = None
+) -> None:
+    """Write a detector, and check that it scores alike when read back. If this fails, what was there still loads.
 
     Args:
         folder: A new or empty folder, or an earlier detector.
@@ -74,6 +77,8 @@ def save(folder: Path, sections: Iterable[SectionDetector], recipe: dict[str, An
         present = set(writer.folder.glob("*"))
         try:
             units = [writer.section(section) for section in sections]
+            for section, stored in zip(sections, units, strict=True):
+                check_reloaded(section, _Reader(writer.folder).section(json.loads(json.dumps(stored)), section.device))
             index = {"asd_format": FORMAT, "asd_version": asd.__version__, "checksum": _checksum(units)}
             entries = [] if isinstance(earlier, AsdError) else history.history_of(earlier)
             changed = not isinstance(earlier, AsdError) and earlier.get("checksum") != index["checksum"]
@@ -81,7 +86,7 @@ def save(folder: Path, sections: Iterable[SectionDetector], recipe: dict[str, An
                 content = json.dumps({key: value for key, value in earlier.items() if key != "history"}).encode()
                 entries = history.extended(earlier, text, writer.add(content, ".json"))
             _commit(folder, index | {"recipe": recipe, "units": units}, entries)
-        except OSError:  # on a full disk, delete the files that were just written
+        except (OSError, AsdError):  # such as a full disk; the files that were just written are deleted
             for path in {writer.folder / name for name in writer.names} - present:
                 path.unlink()
             raise
