@@ -3,6 +3,8 @@
 import json
 import os
 import signal
+import time
+from pathlib import Path
 
 import torch
 from lightning import Callback, LightningModule
@@ -60,3 +62,17 @@ class Own(LightningModule):
 
 def batch_size(batch):
     return len(batch["waveform"])
+
+
+class Linger(Callback):
+    """Notes each epoch, and on a job's first start stays in the third until it is interrupted."""
+
+    def on_train_epoch_start(self, trainer, task):
+        with open("epochs.txt", "a") as file:
+            print(os.environ.get("SLURM_RESTART_COUNT", 0), trainer.current_epoch, file=file)
+
+    def on_train_batch_end(self, trainer, *_):
+        if trainer.current_epoch == 2 and "SLURM_RESTART_COUNT" not in os.environ:
+            Path("lingering").touch()
+            while not (trainer.received_sigterm or Path("go on").exists()):
+                time.sleep(0.1)

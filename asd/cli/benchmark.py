@@ -2,7 +2,7 @@
 
 import tempfile
 from argparse import Namespace
-from itertools import product
+from itertools import combinations, product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,10 @@ from asd.evaluation.metrics import FIGURES
 from asd.files import check_output, write_csv, write_text
 
 if TYPE_CHECKING:
-    from asd.recipes.benchmark import Result
+    from asd.recipes.results import Result
+
+_RUNS = ["recipe", "seed", "fold", "member", "machine", "section", "domain", "official", *FIGURES]
+_DIFFERENCES = ["recipe", "against", "difference", "low", "high"]
 
 
 def register(commands: shared.Commands) -> None:
@@ -23,7 +26,7 @@ def register(commands: shared.Commands) -> None:
     parser.add_argument("--seeds", type=shared.positive, default=1, metavar="N")
     parser.add_argument("--folds", type=int, default=5, metavar="K", help="for data without a split (default: 5)")
     parser.add_argument("--sweep", action="append", default=[], metavar="KEY=A,B", help="try each value of a setting")
-    parser.add_argument("--out", type=Path, metavar="DIR", help="also write benchmark.txt, .csv and .md here")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="also write the table, runs.csv and differences.csv")
     shared.add_training(parser)
 
 
@@ -44,6 +47,8 @@ def benchmark(options: Namespace) -> None:
     files = {suffix: options.out / f"benchmark.{suffix}" for suffix in ("txt", "csv", "md")} if options.out else {}
     for path in files.values():
         check_output(path, rb"\A[| ]*machine[ ,|]+figure[ ,|]")
+    for name, start in (("runs", rb"\Arecipe,seed,"), ("differences", rb"\Arecipe,against,")) if files else ():
+        check_output(options.out / f"{name}.csv", start)
     folds = shared.folds_from(options)
     with tempfile.TemporaryDirectory() as scratch:
         work = options.work or (work_beside(options.out) if options.out else Path(scratch) / "fits")
@@ -60,6 +65,10 @@ def benchmark(options: Namespace) -> None:
         write_text(files["txt"], tables.table(header, rows) + "\n")
         write_text(files["md"], tables.table(header, rows, markdown=True) + "\n")
         write_csv(files["csv"], [header, *rows])
+        runs = [[row.get(key, "") for key in _RUNS] for result in results for row in result.rows()]
+        write_csv(options.out / "runs.csv", [_RUNS, *runs])
+        pairs = [[own.name, other.name, *own.difference(other)] for other, own in combinations(results, 2)]
+        write_csv(options.out / "differences.csv", [_DIFFERENCES, *pairs])
 
 
 def _benchmark_rows(results: "list[Result]") -> list[list[str]]:
@@ -76,5 +85,8 @@ def _benchmark_rows(results: "list[Result]") -> list[list[str]]:
     ]
     rows.append(["all", "official score", *(tables.percent(own["official"]) for own in figures)])
     rows.append(["all", "95% interval", *(" to ".join(map(tables.percent, result.interval())) for result in results)])
+    if gaps := [[f"{100 * value:+.1f}" for value in result.difference(results[0])] for result in results[1:]]:
+        rows.append(["all", "difference from the first", "", *(gap for gap, _, _ in gaps)])
+        rows.append(["all", "its paired 95% interval", "", *(f"{low} to {high}" for _, low, high in gaps)])
     rows.append(["all", "seconds per run", *(f"{result.seconds:.1f}" for result in results)])
     return rows

@@ -14,6 +14,7 @@ def register(commands: shared.Commands) -> None:
     shared.add_detector(parser)
     shared.add_data(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--allow-trial", action="store_true", help="accept a detector that was trained with --quick")
 
 
 def submit(options: Namespace) -> None:
@@ -22,6 +23,8 @@ def submit(options: Namespace) -> None:
     from asd.evaluation.submission import write_submission
 
     detector = shared.detector_from(options)
+    if detector.recipe.get("quick") and not options.allow_trial:
+        raise AsdError(f"{options.detector}: its networks are shrunken; train without --quick, or add --allow-trial")
     clips = [clip for clip in shared.clips_from(options) if clip.split in (None, "test")]
     if not clips:
         raise AsdError(f"{options.data[0]}: no test clips")

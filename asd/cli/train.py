@@ -1,5 +1,6 @@
 """The command `asd train`."""
 
+import math
 from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,6 +9,7 @@ from asd.cli import options as shared
 from asd.cli import summaries, tables
 
 if TYPE_CHECKING:
+    from asd.recipes.fits import Fit
     from asd.recipes.plan import Plan
 
 
@@ -19,7 +21,7 @@ def register(commands: shared.Commands) -> None:
     parser.add_argument("--recipe", default="default", metavar="NAME|FILE", help="see `asd recipes`")
     shared.add_rate(parser)
     shared.add_seed(parser)
-    parser.add_argument("--dry-run", action="store_true", help="list the fits and their disk space, and stop")
+    parser.add_argument("--dry-run", action="store_true", help="list the fits with their disk space and time, and stop")
     shared.add_training(parser)
 
 
@@ -31,7 +33,9 @@ def train(options: Namespace) -> None:
     recipe, work = shared.recipe_from(options, options.recipe), options.work or training.work_beside(options.out)
     if options.dry_run:
         clips = read_training_clips(options.data, options.machine)
-        _print_plan(training.make_plan(clips, recipe, work, options.seed, options.channel))
+        plan = training.make_plan(clips, recipe, work, options.seed, options.channel)
+        plan.check_portable()
+        _print_plan(plan, options)
         return
     detector = training.train(
         options.data,
@@ -48,22 +52,41 @@ def train(options: Namespace) -> None:
     print(summaries.saved(detector, options.out))
 
 
-def _print_plan(plan: "Plan") -> None:
+def _print_plan(plan: "Plan", options: Namespace) -> None:
+    if not plan.fits:
+        print("This recipe trains no network here, so there are no fits to do.")
+        return
+    from asd.recipes.timing import training_seconds
+
+    device = shared.execution_from(options).local_device
+    seconds, missing = training_seconds(plan.fits, device), sum(not fit.done for fit in plan.fits)
+    total = None if None in seconds else sum(own or 0 for own in seconds)
+
+    def cells(fits: "list[Fit]") -> list[object]:
+        steps, weights, size = (sum(getattr(fit, key) or 0 for fit in fits) for key in ("steps", "weights", "bytes"))
+        return [steps, f"{weights / 1e6:.1f} M", f"{size / 1e9:.2f} GB"]
+
     rows = [
-        [
-            fit.name,
-            len(fit.data.examples.windows),
-            fit.config.epochs,
-            f"{fit.weights / 1e6:.1f} M",
-            f"{fit.bytes / 1e9:.2f} GB",
-            "done" if fit.done else "to do",
-        ]
-        for fit in plan.fits
+        [fit.name, len(fit.data.examples.windows), fit.config.epochs, *cells([fit]), _duration(own)]
+        for fit, own in zip(plan.fits, seconds, strict=True)
     ]
-    if rows:
-        print(tables.table(["fit", "clips", "epochs", "weights", "disk", "state"], rows), end="\n\n")
-    missing = sum(not fit.done for fit in plan.fits)
+    rows.append(["total", "", "", *cells(plan.fits), _duration(total)])
+    print(tables.table(["fit", "clips", "epochs", "steps", "weights", "disk", "time to go"], rows), end="\n\n")
     print(
-        f"{missing} of {len(rows)} fits to do; they need {plan.bytes_needed() / 1e9:.1f} GB, "
+        f"{missing} of {len(plan.fits)} fits to do; they need {plan.bytes_needed() / 1e9:.1f} GB, "
         f"and {plan.bytes_free() / 1e9:.1f} GB are free."
+    )
+    if missing:
+        print(f"Times are scaled up from a few steps on this {device.type.upper()} device, without validation.")
+
+
+def _duration(seconds: float | None) -> str:
+    if not seconds:
+        return "unknown" if seconds is None else "done"
+    return (
+        f"{math.ceil(seconds)} s"
+        if seconds < 90
+        else f"{seconds / 60:.0f} min"
+        if seconds < 5400
+        else f"{seconds / 3600:.1f} h"
     )

@@ -17,6 +17,7 @@ def register(commands: shared.Commands) -> None:
     parser.add_argument("--recipe", required=True, metavar="NAME|FILE", help="one that ends in a weighted mean")
     parser.add_argument("--out", type=Path, required=True, metavar="FILE.yaml", help="the tuned recipe")
     parser.add_argument("--choose", action="store_true", help="choose one member per machine instead of weights")
+    parser.add_argument("--global", dest="shared", action="store_true", help="one set of weights for all machines")
     parser.add_argument(
         "--steps", type=shared.positive, default=10, metavar="N", help="weights move by 1/N (default: 10)"
     )
@@ -26,7 +27,7 @@ def register(commands: shared.Commands) -> None:
 
 
 def tune(options: Namespace) -> None:
-    """Search a recipe's fusion weights per machine on labelled data, and write the tuned recipe."""
+    """Search a recipe's fusion weights on labelled data, and write the tuned recipe."""
     import yaml
 
     from asd.recipes import tuning
@@ -42,6 +43,7 @@ def tune(options: Namespace) -> None:
         options.seed,
         options.channel,
         shared.execution_from(options),
+        options.shared,
     )
     write_text(options.out, f"{_TUNED}\n{yaml.safe_dump(result.recipe, sort_keys=False)}")
     names = list(next(iter(result.weights.values())))

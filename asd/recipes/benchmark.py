@@ -4,71 +4,22 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
-from typing import Any
-
-import numpy as np
 
 from asd.data import Clip
-from asd.detector.assessment import held_out_verdicts, outcomes
-from asd.evaluation import Outcome, evaluate
+from asd.detector import Detector, Verdict
+from asd.detector.assessment import held_out_results, outcomes
+from asd.detector.inspection import scores_of
+from asd.errors import AsdError, require_all
+from asd.files import exclusive
 from asd.recipes.execution import Execution
+from asd.recipes.plan import Plan
 from asd.recipes.recipe import Recipe
+from asd.recipes.results import Result, Run
 from asd.recipes.training import carry_out, make_plan
 
 log = logging.getLogger(__name__)
-
-Run = dict[Path, Outcome]
-"""One trained detector's outcomes, by clip."""
-
-_RESAMPLES = 200
-
-
-@dataclass
-class Result:
-    """One recipe's runs: for each seed, for each fold."""
-
-    name: str
-    runs: list[list[Run]]
-    seconds: float
-    """The mean time of a run's training and scoring. Fits that were already finished are not counted."""
-
-    def figures(self) -> dict[str, Any]:
-        """Average the metrics over all seeds and folds.
-
-        Returns:
-            The mean of each total, and under `machines` the means for each machine, as fractions.
-        """
-        each = [evaluate(list(run.values())) for folds in self.runs for run in folds]
-        machines = {name: _mean([figures["machines"][name] for figures in each]) for name in each[0]["machines"]}
-        return _mean(each) | {"machines": machines}
-
-    def interval(self) -> tuple[float, float]:
-        """Bootstrap the official score, by resampling seeds, and clips within their section, domain and label.
-
-        Returns:
-            The lower and upper end of the 95% interval, as fractions.
-        """
-        rng, totals = np.random.default_rng(0), []
-        strata = []
-        for run in self.runs[0]:
-            grouped = defaultdict(list)
-            for path, outcome in run.items():
-                grouped[outcome[:4]].append(path)
-            strata.append([tuple(paths) for paths in grouped.values()])
-        for _ in range(_RESAMPLES):
-            distinct = dict.fromkeys(paths for fold in strata for paths in fold)  # folds share their anomalies
-            drawn = {paths: [paths[i] for i in rng.integers(len(paths), size=len(paths))] for paths in distinct}
-            officials = [
-                evaluate([run[path] for paths in fold for path in drawn[paths]])["official"]
-                for seed in rng.integers(len(self.runs), size=len(self.runs))
-                for run, fold in zip(self.runs[seed], strata, strict=True)
-            ]
-            totals.append(fmean(officials))
-        low, high = np.quantile(totals, [0.025, 0.975])
-        return float(low), float(high)
 
 
 def benchmark(
@@ -92,23 +43,45 @@ def benchmark(
     Returns:
         One result for each recipe, in their order.
     """
+
+    def plan_of(recipe: Recipe, seed: int, fold: int) -> Plan:
+        return replace(make_plan(splits[fold][0], recipe, work, seed, channel), test_clips=splits[fold][1])
+
     for recipe in recipes.values():  # a recipe that does not suit the data is refused before any is trained
-        make_plan(splits[0][0], recipe, work, 0, channel)
+        plan_of(recipe, 0, 0)
+    for fold in range(len(splits)) if execution and execution.cluster else ():  # all seeds and recipes queue at once
+        plans = [plan_of(recipe, seed, fold) for recipe in recipes.values() for seed in range(seeds)]
+        with exclusive(work):
+            fits = {fit.folder: fit for plan in plans for fit in plan.fits}
+            replace(plans[0], fits=list(fits.values())).run(execution or Execution())
     results = []
     for name, recipe in recipes.items():
         start, runs = time.perf_counter(), []
         for seed in range(seeds):
             log.info("Benchmarking %s, seed %d", name, seed)
-            folds = []
-            for training, tested in splits:
-                plan = replace(make_plan(training, recipe, work, seed, channel), test_clips=tested)
-                detector = carry_out(plan, execution=execution)
-                verdicts = held_out_verdicts(detector, tested)
-                folds.append(dict(zip((clip.path for clip, _ in verdicts), outcomes(detector, verdicts), strict=True)))
-            runs.append(folds)
+            detectors = (carry_out(plan_of(recipe, seed, fold), execution=execution) for fold in range(len(splits)))
+            runs.append([_run(detector, tested) for detector, (_, tested) in zip(detectors, splits, strict=True)])
         results.append(Result(name, runs, (time.perf_counter() - start) / (seeds * len(splits))))
     return results
 
 
-def _mean(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    return {key: fmean(row[key] for row in rows) for key, value in rows[0].items() if isinstance(value, float)}
+def _run(detector: Detector, tested: Sequence[Clip]) -> Run:
+    by_member: dict[Path, dict[str, float]] = {}
+
+    def score(clips: list[Clip]) -> list[Verdict | AsdError]:
+        if copies := len(tested) - len(clips):
+            log.warning("%d test clips are bad or are copies of training clips, and are not scored anew.", copies)
+        results: dict[int, Verdict | AsdError] = {}
+        for index, own in detector.predict_clips(clips):
+            results[index] = own if isinstance(own, AsdError) else own.verdict
+            if not isinstance(own, AsdError):
+                by_member[clips[index].path] = scores_of(detector.profile(clip=clips[index]), own.outputs)
+        return [results[index] for index in range(len(clips))]
+
+    verdicts = require_all(held_out_results(detector, tested, score=score))
+    whole = dict(zip((clip.path for clip, _ in verdicts), outcomes(detector, verdicts), strict=True))
+    members = defaultdict(list)
+    for path, scores in by_member.items():
+        for name, value in scores.items() if len(scores) > 1 else ():
+            members[name].append(whole[path]._replace(score=value, flagged=None))
+    return Run(whole, dict(members))

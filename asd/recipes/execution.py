@@ -1,13 +1,9 @@
 """Running fits: in this process, side by side on the local GPUs, or through submitit."""
 
-import contextlib
 import logging
 import os
 import queue
 import shutil
-import subprocess
-import sys
-import traceback
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -18,21 +14,10 @@ from typing import Any, Literal
 import torch
 
 from asd.detector.device import Device, choose_device
-from asd.errors import AsdError, missing_extra
+from asd.errors import AsdError
+from asd.recipes.jobs import DONE, Job, failure, run_here, run_process
 
 log = logging.getLogger(__name__)
-
-CONFIG, CHECKPOINT, DONE, LOG = "config.yaml", "checkpoints/last.ckpt", "done", "log.txt"
-
-
-@dataclass(frozen=True)
-class Job:
-    """A fit that is ready to run: its folder holds its config and its list of clips."""
-
-    folder: Path
-    devices: int = 1
-    """The number of devices on each node."""
-    nodes: int = 1
 
 
 @dataclass(frozen=True)
@@ -64,7 +49,9 @@ class Execution:
     @property
     def accelerator(self) -> str | None:
         """The Trainer's accelerator, or None to leave it to each fit."""
-        return None if self.cluster or self.device == "auto" else self.local_device.type
+        if self.cluster:
+            return "cpu" if str(self.device) == "cpu" else None
+        return None if self.device == "auto" else self.local_device.type
 
     def discard(self, folder: Path) -> None:
         """Delete a fit for `refit`. A fit that several recipes share is deleted once.
@@ -85,11 +72,17 @@ class Execution:
         Returns:
             An error for each fit that did not finish.
         """
-        if jobs:
-            (self._on_cluster if self.cluster else self._locally)(jobs)
-        return [_failure(job.folder) for job in jobs if not (job.folder / DONE).exists()]
+        if jobs and self.cluster:
+            from asd.recipes.cluster import Cluster
+
+            Cluster(self.cluster, self.cluster_settings, self.accelerator != "cpu").run(jobs, self.jobs)
+        elif jobs:
+            self._locally(jobs)
+        return [failure(job.folder) for job in jobs if not (job.folder / DONE).exists()]
 
     def _locally(self, fits: Sequence[Job]) -> None:
+        from asd.training.slurm import IGNORE_SLURM
+
         folders, devices = [fit.folder for fit in fits], max(fit.devices for fit in fits)
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         gpus = (visible.split(",") if visible else [str(n) for n in range(64)])[: torch.cuda.device_count()]
@@ -104,37 +97,14 @@ class Execution:
             environment = slots.get()
             log.info("Fit %d of %d: %s", number, len(folders), folder.name)
             if jobs == devices == 1 and not chosen:
-                _run_here(folder)
+                run_here(folder)
             else:
-                run_process(folder, environment)
+                run_process(folder, environment | IGNORE_SLURM)
             slots.put(environment)
 
         numbers = range(1, len(folders) + 1)
         with ThreadPoolExecutor(jobs) as pool:
             list((pool.map if jobs > 1 else map)(run, numbers, folders))
-
-    def _on_cluster(self, fits: Sequence[Job]) -> None:
-        try:
-            import submitit
-        except ImportError:
-            raise missing_extra("--cluster", "cluster") from None
-        submitted: list[Any] = []
-        for fit in fits:
-            folder, devices, nodes = fit.folder, fit.devices, fit.nodes
-            resources: dict[str, Any] = {"name": "asd", "timeout_min": 24 * 60}
-            if self.cluster == "slurm":  # under SLURM, Lightning wants one task per device
-                resources |= {"nodes": nodes, "tasks_per_node": devices, "gpus_per_node": devices, "cpus_per_task": 4}
-            try:
-                executor = submitit.AutoExecutor(folder / "submitit", cluster=self.cluster)
-                executor.update_parameters(**{**resources, **self.cluster_settings})
-                if self.jobs and len(submitted) >= self.jobs:
-                    submitted[-self.jobs].wait()
-                submitted.append(executor.submit(run_process, folder, {}))
-            except (RuntimeError, NameError, ValueError, AssertionError) as error:
-                raise AsdError(f"cannot submit to the {self.cluster} cluster: {error}") from None
-            log.info("Submitted %s as job %s", folder.name, submitted[-1].job_id)
-        for job in submitted:
-            job.wait()
 
 
 def slot_environment(slot: int, jobs: int, devices: int, gpus: Sequence[str]) -> dict[str, str]:
@@ -153,44 +123,3 @@ def slot_environment(slot: int, jobs: int, devices: int, gpus: Sequence[str]) ->
     if gpus:
         environment["CUDA_VISIBLE_DEVICES"] = ",".join(gpus[(slot * devices + n) % len(gpus)] for n in range(devices))
     return environment
-
-
-def run_process(folder: Path, environment: Mapping[str, str]) -> None:
-    """Run a fit as an `asd fit` process, which Lightning's DDP can start again for each device.
-
-    Args:
-        folder: The fit's folder. The output is appended to its log, and it is marked as done if the fit succeeds.
-        environment: Variables to set in addition to this process's own.
-    """
-    with (folder / LOG).open("ab") as output:
-        command = [sys.executable, "-m", "asd", *_arguments(folder)]
-        status = subprocess.call(command, stdout=output, stderr=output, env={**os.environ, **environment})
-    if status == 0:
-        (folder / DONE).touch()
-
-
-def _run_here(folder: Path) -> None:
-    from asd.training import cli
-
-    try:
-        with contextlib.redirect_stdout(sys.stderr):
-            cli.run(_arguments(folder))
-    except Exception:
-        with (folder / LOG).open("a", encoding="utf-8") as output:
-            traceback.print_exc(file=output)
-    else:
-        (folder / DONE).touch()
-
-
-def _arguments(folder: Path) -> list[str]:
-    resume = ["--ckpt_path", str(folder / CHECKPOINT)] if (folder / CHECKPOINT).exists() else []
-    return ["fit", "--config", str(folder / CONFIG), *resume]
-
-
-def _failure(folder: Path) -> AsdError:
-    lines = (
-        (folder / LOG).read_text(encoding="utf-8", errors="replace").strip().splitlines()
-        if (folder / LOG).exists()
-        else []
-    )
-    return AsdError(f"{folder / LOG}: {lines[-1] if lines else 'the fit was stopped'}")

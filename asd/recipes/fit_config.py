@@ -39,6 +39,7 @@ class FitConfig:
     name: str
     settings: Settings
     """`seed_everything`, `model`, `data` and `trainer`, as `asd fit` reads them."""
+    member: str
 
     @classmethod
     def of(
@@ -77,7 +78,7 @@ class FitConfig:
             {"seed_everything": seed, **member.model_dump(include={"model", "data", "trainer"})}, changes
         )
         _check_trainer(json.dumps(settings["trainer"]), title)
-        return cls(title, settings)
+        return cls(title, settings, name)
 
     @property
     def key(self) -> str:
@@ -88,6 +89,16 @@ class FitConfig:
     def epochs(self) -> int | None:
         """The Trainer's `max_epochs`."""
         return self.settings["trainer"].get("max_epochs")
+
+    @property
+    def most_steps(self) -> int:
+        """The Trainer's `max_steps`, which is -1 if there is no limit."""
+        return self.settings["trainer"].get("max_steps", -1)
+
+    @property
+    def precision(self) -> Any:
+        """The Trainer's `precision`, or None if it is left to the device."""
+        return self.settings["trainer"].get("precision")
 
     @property
     def placement(self) -> tuple[int, int]:

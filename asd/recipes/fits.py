@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -19,8 +20,9 @@ from asd.errors import AsdError, attempt
 from asd.files import write_text
 from asd.nn import Encoder, Network, Outputs
 from asd.parts import Description, describe
-from asd.recipes.execution import CHECKPOINT, CONFIG, DONE, Execution, Job
+from asd.recipes.execution import Execution
 from asd.recipes.fit_config import FitConfig
+from asd.recipes.jobs import CHECKPOINT, CONFIG, DONE, Job
 from asd.training import NetworkTask
 from asd.training.augmentation import features_of, masked
 from asd.training.callbacks.diagnostics import NOT_LEARNED
@@ -82,6 +84,13 @@ class Fit:
     def done(self) -> bool:
         """Whether the fit has run to its end."""
         return (self.folder / DONE).exists()
+
+    @cached_property
+    def steps(self) -> int | None:
+        """The number of training steps, or None if neither epochs nor steps are limited."""
+        per_epoch = len(self.data.training_batches(0, math.prod(self.config.placement)))
+        limits = (self.config.epochs or 0) * per_epoch, self.config.most_steps
+        return min((limit for limit in limits if limit > 0), default=None)
 
     def check_scorer(self, scorer: Description, unit: Unit) -> None:
         """Refuse a scorer that this fit's network cannot serve.

@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,7 @@ from asd.detector.fusion import Method
 from asd.detector.networks import StoredNetwork
 from asd.detector.perturbations import Tolerance
 from asd.errors import AsdError
-from asd.parts import Description
+from asd.parts import Description, check_portable
 from asd.recipes.execution import Execution
 
 if TYPE_CHECKING:
@@ -51,6 +51,15 @@ class PlannedFusion:
     method: Method
     standardise: bool
 
+    def leaves(self) -> Iterator[FixedLeaf | TrainedLeaf]:
+        """Walk the tree.
+
+        Yields:
+            The leaves below this fusion.
+        """
+        for part in self.parts:
+            yield from part.leaves() if isinstance(part, PlannedFusion) else [part]
+
 
 @dataclass
 class Plan:
@@ -68,6 +77,12 @@ class Plan:
     """The labelled clips on which the fits log their AUC."""
     known_faults: Sequence[Clip] = ()
     """Labelled anomalies beside the training clips, whose recall is reported."""
+
+    def check_portable(self) -> None:
+        """Refuse, before any training, a class that a saved detector could not name."""
+        scorers = [leaf.scorer for tree in self.trees.values() for leaf in tree.leaves()]
+        for description in [*scorers, *(fit.network for fit in self.fits if fit.network)]:
+            check_portable(description)
 
     def bytes_needed(self) -> int:
         """Estimate the disk space.

@@ -66,6 +66,11 @@ class Recipe:
             recipe.system(machine)
         return recipe
 
+    @property
+    def is_trial(self) -> bool:
+        """Whether the networks are shrunken, by `quick` or because `asd tune --quick` wrote the file."""
+        return self.quick or bool(self.content.get("trial"))
+
     def system(self, machine: str | None = None) -> System:
         """Apply the machine's own settings, then the trial's, and then the user's.
 
@@ -75,7 +80,7 @@ class Recipe:
         Returns:
             The checked members and scores for that machine.
         """
-        content = {key: value for key, value in self.content.items() if key not in ("machines", "quick")}
+        content = {key: value for key, value in self.content.items() if key not in ("machines", "quick", "trial")}
         try:
             for name, own in self.content.get("machines", {}).items():
                 if str(name).lower() == str(machine).lower():

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +13,7 @@ from asd.data.attributes import varied_attributes
 from asd.detector.networks import StoredNetwork
 from asd.errors import AsdError, UnsuitableDataError
 from asd.nn import Extractor, RobustViews, Views
-from asd.parts import Description, check_portable, describe
+from asd.parts import Description, describe
 from asd.recipes.objects import instantiate
 from asd.recipes.plan import FixedLeaf, Plan, PlannedFusion, TrainedLeaf
 from asd.recipes.recipe import Recipe
@@ -45,7 +45,7 @@ def resolve(recipe: Recipe, windows: dict[Unit, list[Window]], work: Path, seed:
     for note in resolver.notes:
         log.warning(note)
     systems = {machine: system.model_dump(exclude_defaults=True) for machine, system in resolver.systems.items()}
-    record = {"name": recipe.name, "quick": recipe.quick, "seed": seed, "systems": systems}
+    record = {"name": recipe.name, "quick": recipe.is_trial, "seed": seed, "systems": systems}
     return Plan(
         windows,
         trees,
@@ -64,6 +64,7 @@ class _Resolver:
         self.fits: dict[str, Fit] = {}
         self.fixed: dict[str, Callable[[], StoredNetwork]] = {}
         self.notes: dict[str, None] = {}
+        self.labelled: dict[int, Mapping[Unit, Sequence[Window]]] = {0: windows}
 
     def tree(self, unit: Unit) -> PlannedFusion:
         system = self.systems[unit.machine]
@@ -140,21 +141,24 @@ class _Resolver:
         scope = Scope(*{"all": (), "machine": unit[:1]}.get(member.per, unit))
         rate = self._sample_rate(unit, True) if self.kind == "audio" else None
         audio = rate, self.windows[unit][0].audio.channel, system.noise_channel, system.window
-        for attribute in self._attributes(unit) if member.per == "attribute" else [None]:
+        windows = self._labelled(member.pseudo_attributes)
+        for attribute in _attributes(windows[unit]) if member.per == "attribute" else [None]:
             config = FitConfig.of(name, member, scope, attribute, audio, self.seed)
-            key = f"{config.key} {pretraining and pretraining.folder.name}"
+            key = f"{config.key} {member.pseudo_attributes} {pretraining and pretraining.folder.name}"
             if key not in self.fits:
-                fit = Fit(config, self.windows, self.work, pretraining)
-                if fit.network:
-                    check_portable(fit.network)
-                self.fits[key] = fit
+                self.fits[key] = Fit(config, windows, self.work, pretraining)
             found.append(self.fits[key])
         return found
 
-    def _attributes(self, unit: Unit) -> list[str]:
-        if not (names := list(varied_attributes(window.clip for window in self.windows[unit]))):
-            raise UnsuitableDataError(f"section {unit.section} has no attribute with more than one value")
-        return names
+    def _labelled(self, clusters: int) -> Mapping[Unit, Sequence[Window]]:
+        """Only fits get the clusters. Calibration would take a small cluster of faulty clips for a rare condition."""
+        if clusters not in self.labelled:
+            from asd.recipes.pseudo_attributes import with_pseudo_attribute
+
+            self.labelled[clusters] = {unit: with_pseudo_attribute(own, clusters) for unit, own in self.windows.items()}
+            for unit in (unit for unit, own in self.labelled[clusters].items() if own is not self.windows[unit]):
+                self.notes[f"{unit} has no attribute that varies, so clusters of its clips serve as classes."] = None
+        return self.labelled[clusters]
 
     def _advice(self, unit: Unit) -> str:
         sections = [windows for other, windows in self.windows.items() if other.machine == unit.machine]
@@ -163,15 +167,19 @@ class _Resolver:
         return f"Recipes that suit it: {', '.join(name for name in fitting if name != self.name)}"
 
 
+def _attributes(windows: Sequence[Window]) -> list[str]:
+    if not (names := list(varied_attributes(window.clip for window in windows))):
+        raise UnsuitableDataError(f"section {windows[0].clip.unit.section} has no attribute with more than one value")
+    return names
+
+
 def _scorer(score: Score) -> Description:
     return _described_scorer(json.dumps(score.scorer))
 
 
 @cache
 def _described_scorer(config: str) -> Description:
-    description = describe(instantiate(Scorer, json.loads(config), "scorer"))
-    check_portable(description)
-    return description
+    return describe(instantiate(Scorer, json.loads(config), "scorer"))
 
 
 def _fixed_network(name: str, config: Settings, rate: int) -> StoredNetwork:

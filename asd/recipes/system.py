@@ -30,6 +30,8 @@ class Member(_Strict):
     """Leave the member out of sections with fewer clips, or that do not suit it."""
     takes: Literal["audio", "features"] | None = None
     """Leave the member out unless the clips are of this kind."""
+    pseudo_attributes: NonNegativeInt = 0
+    """Give each section in which no attribute varies up to this many classes, by clustering its clips."""
     network: Settings | None = None
     model: Settings | None = None
     data: Settings = {}

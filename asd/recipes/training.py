@@ -67,6 +67,8 @@ def train(
         kept = work or (out and work_beside(out))
         folder = Path(kept) if kept else Path(stack.enter_context(tempfile.TemporaryDirectory())) / "fits"
         plan = make_plan(read_training_clips(data, machine), recipe, folder, seed, channel)
+        if out is not None:
+            plan.check_portable()
         labelled = [clip for clip in read_clips(data, machine) if clip.label]
         plan.test_clips = [clip for clip in labelled if clip.testable]
         plan.known_faults = [clip for clip in labelled if clip.is_known_fault]

@@ -1,4 +1,4 @@
-"""Choosing a recipe's fusion weights per machine on labelled development data."""
+"""Choosing a recipe's fusion weights on labelled development data."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +17,8 @@ from asd.recipes.recipe import Recipe, override
 from asd.recipes.training import carry_out, make_plan
 
 _FOLDS = 5
+ALL = "all"
+"""Stands for the machine's name when all machines share their weights."""
 
 
 @dataclass
@@ -30,7 +32,7 @@ class Tuning:
     tuned: float
     """The score on the clips that the weights were chosen on, which is optimistic."""
     cross_validated: float
-    """The score when each clip gets weights that were chosen without it."""
+    """The score when each clip gets weights that were chosen without it. Shared ones are chosen without its machine."""
 
 
 def tune(
@@ -41,6 +43,7 @@ def tune(
     seed: int = 0,
     channel: int | None = None,
     execution: Execution | None = None,
+    shared: bool = False,
 ) -> Tuning:
     """Train every member of a recipe's last fusion, and search each machine's weights for the best official score.
 
@@ -52,6 +55,7 @@ def tune(
         seed: The fits' seed.
         channel: The audio channel. By default it is 0, unless another is far louder; that is an error.
         execution: Where and how the fits run.
+        shared: Search one set of weights for all machines, which also serves machines that are not in the data.
 
     Returns:
         The tuned recipe, its weights and its scores.
@@ -79,16 +83,17 @@ def tune(
         rows += [[scores[name] for name in names] for scores in require_all(results[i] for i in range(len(tested)))]
     table, grid = np.array(rows), np.array(list(convex_grid(len(names), steps))) / steps
     tuned, crossed, weights = np.zeros(len(clips)), np.zeros(len(clips)), {}
-    fold = _folds(clips)
-    for machine in track(sorted({clip.machine for clip in clips}), "Searching"):
-        own = np.array([clip.machine == machine for clip in clips])
+    machines, numbers = np.unique([clip.machine for clip in clips], return_inverse=True)
+    fold = numbers if shared and len(machines) > 1 else _folds(clips)
+    for machine in track([ALL] if shared else machines.tolist(), "Searching"):
+        own = np.array([shared or clip.machine == machine for clip in clips])
         best = best_weights(clips, table, own, grid)
         tuned[own], weights[machine] = table[own] @ best, dict(zip(names, best.tolist(), strict=True))
-        for number in range(_FOLDS):
+        for number in np.unique(fold[own]):
             rest, left_out = own & (fold != number), own & (fold == number)
             crossed[left_out] = table[left_out] @ best_weights(clips, table, rest, grid)
     totals = (_official(clips, scores) for scores in (table.mean(1), tuned, crossed))
-    return Tuning(_with_weights(recipe, key, weights), weights, *totals)
+    return Tuning(_with_weights(recipe, key, weights, shared), weights, *totals)
 
 
 def convex_grid(members: int, steps: int) -> Iterator[tuple[int, ...]]:
@@ -136,9 +141,11 @@ def _folds(clips: Sequence[Clip]) -> np.ndarray:
     return np.array([fold[clip] for clip in clips])
 
 
-def _with_weights(recipe: Recipe, key: str, weights: dict[str, dict[str, float]]) -> settings.Settings:
+def _with_weights(recipe: Recipe, key: str, weights: dict[str, dict[str, float]], shared: bool) -> settings.Settings:
     """Make a self-contained recipe, with the trial's and the user's changes built in."""
     built_in = {**(recipe.content.get("quick", {}) if recipe.quick else {}), **recipe.changes}
+    if shared:
+        built_in, weights = {name: v for name, v in built_in.items() if name != key} | {key: weights[ALL]}, {}
     content = override(recipe.content, built_in, strict=False)
     machines = {str(name).lower(): own for name, own in content.get("machines", {}).items()}
     for machine in {*machines, *map(str.lower, weights)}:
@@ -146,4 +153,5 @@ def _with_weights(recipe: Recipe, key: str, weights: dict[str, dict[str, float]]
         machines[machine] = kept | built_in
     for machine, own in weights.items():
         machines[machine.lower()] = {n: v for n, v in machines[machine.lower()].items() if n != key} | {key: own}
-    return content | {"machines": machines, "summary": f"{recipe.name}, with weights tuned on labelled clips"}
+    content |= {"machines": machines, "summary": f"{recipe.name}, with weights tuned on labelled clips"}
+    return {"trial": True} | content if recipe.is_trial else content

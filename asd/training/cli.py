@@ -15,13 +15,15 @@ from lightning import LightningDataModule, LightningModule, Trainer
 from lightning.pytorch.callbacks.timer import Interval
 from lightning.pytorch.cli import ArgsType, LightningArgumentParser, LightningCLI, SaveConfigCallback
 from lightning.pytorch.loggers import CSVLogger
+from lightning.pytorch.plugins.environments import SLURMEnvironment
 from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 
 from asd import shipped
 from asd.detector.device import choose_device
 from asd.errors import AsdError
 from asd.files import write_text
-from asd.training import checkpoints
+from asd.training import checkpoints, slurm
+from asd.training.dotted import with_dotted_settings
 from asd.training.isolation import isolated
 from asd.training.tasks.base import Task
 from asd.training.tracking import Tracker, attach_loggers
@@ -63,11 +65,14 @@ class AsdCLI(LightningCLI):
         parser.add_argument(
             "--include", type=str | list[str] | None, help="In a config: the configs that it builds on."
         )
+        parser.epilog = (
+            "--set KEY=VALUE is the same as --KEY=VALUE. A number picks from a list: model.objectives.1.weight"
+        )
         parser.set_defaults({"data": {"class_path": "asd.training.ClipDataModule"}})
 
     def parse_arguments(self, parser: LightningArgumentParser, args: ArgsType) -> None:
         """Parse, and check the checkpoint before Lightning reads it. See `LightningCLI.parse_arguments`."""
-        super().parse_arguments(parser, args)
+        super().parse_arguments(parser, with_dotted_settings(parser, args) if isinstance(args, list) else args)
         config = self.config[self.config.subcommand]
         config.include = None  # the saved config stands alone
         path = config.get("ckpt_path")
@@ -116,11 +121,19 @@ class AsdCLI(LightningCLI):
             kwargs["log_every_n_steps"] = _LOG_EVERY if trainer.log_every_n_steps is None else trainer.log_every_n_steps
             if trainer.logger in (None, True):
                 kwargs["logger"] = CSVLogger(trainer.default_root_dir)
+        slurm.choose_launcher(trainer.devices, trainer.num_nodes)
+        if requeueable := self.subcommand == "fit" and SLURMEnvironment.detect():
+            folder = slurm.requeue_folder(trainer.default_root_dir, self.parser.dump(self.config))
+            kwargs["default_root_dir"] = folder
+            if any(folder.glob("hpc_ckpt_*")):  # this job has come further than the checkpoint that it started from
+                self.config_init.fit.ckpt_path = "hpc"
         try:
             made = super().instantiate_trainer(**kwargs)
         except (ValueError, RuntimeError, ImportError) as error:
             raise AsdError(f"trainer: {error}") from None
-        attach_loggers(made, config.track, config.group)
+        if requeueable and not trainer.plugins:
+            made.strategy.checkpoint_io = slurm.WithSnapshots(self.model)
+        attach_loggers(made, trainer.default_root_dir, config.track, config.group)
         return made
 
 
@@ -140,16 +153,17 @@ def best_precision(accelerator: object) -> str:
     return "bf16-mixed" if native else "32-true"
 
 
-def run(arguments: Sequence[str]) -> AsdCLI:
+def run(arguments: Sequence[str], alone: bool = False) -> AsdCLI:
     """Run one of the four commands.
 
     Args:
         arguments: The command and its options, as on the command line.
+        alone: The process is no task of a distributed fit, even inside a SLURM allocation.
 
     Returns:
         The finished command line, with its `model`, `datamodule` and `trainer`.
     """
-    with isolated():
+    with isolated(alone):
         try:
             return AsdCLI(
                 LightningModule,

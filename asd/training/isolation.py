@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 
 from lightning.pytorch.utilities.seed import isolate_rng
 
+from asd.training.slurm import IGNORE_SLURM
 from asd.training.tracking import OFFLINE_ENVIRONMENT, closing_trackers
 
 _NOT_ADVICE = (
@@ -20,13 +21,17 @@ _NOT_ADVICE = (
     "args parameter is intended to run from within Python",
     "overrides the configure_model",
     "Experiment logs directory",
+    "`srun` command is available",
 )
 """Lightning's warnings about things that asd does on purpose."""
 
 
 @contextmanager
-def isolated() -> Iterator[None]:
+def isolated(alone: bool = False) -> Iterator[None]:
     """Keep Weights & Biases offline and Lightning's needless warnings quiet, for this block only.
+
+    Args:
+        alone: The process is no task of a distributed fit, even inside a SLURM allocation.
 
     Yields:
         Nothing. Afterwards the random number generators, the environment and the log filters are as they were.
@@ -40,7 +45,7 @@ def isolated() -> Iterator[None]:
         stack.callback(logger.removeFilter, _is_no_advertisement)
 
         stack.callback(_restore_environment, dict(os.environ))
-        os.environ.update(OFFLINE_ENVIRONMENT | os.environ)
+        os.environ.update(OFFLINE_ENVIRONMENT | os.environ | (IGNORE_SLURM if alone else {}))
         generators = isolate_rng()
         generators.__enter__()
         stack.callback(generators.__exit__, None, None, None)  # by itself it restores nothing after an error

@@ -19,18 +19,19 @@ OFFLINE_ENVIRONMENT = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"
 """Keeps a `WandbLogger` from the user's own config from sending anything, unless they set these themselves."""
 
 
-def attach_loggers(trainer: Trainer, trackers: Sequence[Tracker], group: str | None) -> None:
+def attach_loggers(trainer: Trainer, root: str | None, trackers: Sequence[Tracker], group: str | None) -> None:
     """Put a CSVLogger first, since the first logger names the run's folder, and add the trackers after it.
 
     Args:
         trainer: It is changed in place. One without any logger is left so.
+        root: Where runs' folders go. By default it is the Trainer's own.
         trackers: The trackers to add.
         group: The run's group in Weights & Biases.
     """
     if not trainer.loggers or trainer.fast_dev_run:  # type: ignore[attr-defined]
         return
     csv = next((logger for logger in trainer.loggers if isinstance(logger, CSVLogger)), None)
-    csv = csv or CSVLogger(trainer.default_root_dir)
+    csv = csv or CSVLogger(root or trainer.default_root_dir)
     loggers: list[Logger] = [csv, *(logger for logger in trainer.loggers if logger is not csv)]
     check_trackers(trackers)
     if "tensorboard" in trackers:

@@ -1,9 +1,9 @@
 summary: "Zhou 2023: a ResNet18 per attribute with MEUS and RDT, by KNN"
-needs: an attribute that varies
+needs: an attribute that varies, or 50 clips
 
 sample_rate: 16000
 members:
-  acic: {config: acic, per: attribute}
+  acic: {config: acic, per: attribute, pseudo_attributes: 8} # clusters stand in where no attribute varies
 scores:
   acic-knn:
     members: [acic]

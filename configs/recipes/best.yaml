@@ -1,11 +1,11 @@
 # A trained network joins the default's views as one more standardised score, so no labelled anomaly is needed.
 # Where it cannot help, it is left out, and the detector is the default one.
 summary: the default's views and a network that is trained on all machines
-needs: 5 clips; 100 and two conditions for the network
+needs: 5 clips; 100 for the network
 
 include: [multiresolution, default]
 members:
-  multiresolution: {min_clips: 100}
+  multiresolution: {min_clips: 100, pseudo_attributes: 8}
   mlp: {config: mlp, per: all, takes: features, min_clips: 100}
 scores:
   views:
