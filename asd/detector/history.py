@@ -95,4 +95,5 @@ def files_of(index: Index) -> Iterator[str]:
         Their names.
     """
     for unit in index["units"]:
-        yield from (unit["state"], unit["evidence"], *(network["weights"] for network in unit["networks"].values()))
+        yield from (unit["state"], unit["evidence"])
+        yield from (own[key] for own in unit["networks"].values() for key in ("weights", "encoder") if key in own)

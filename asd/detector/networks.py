@@ -1,14 +1,18 @@
 """A detector's networks, which stay on disk until they are needed."""
 
+import re
 from pathlib import Path
 
 import torch
 from safetensors.torch import load_file
 
-from asd.detector.tensors import read_tensors
+from asd.detector.tensors import read_tensors, serialise
 from asd.errors import AsdError
-from asd.nn import Extractor
+from asd.nn import Encoder, Extractor
 from asd.parts import Description, describe, rebuild
+from asd.registry import public_name
+
+_OF_ENCODER = re.compile(r"(^|\.)encoder\.model\.")
 
 
 class StoredNetwork:
@@ -18,10 +22,14 @@ class StoredNetwork:
         description: What `asd.parts.rebuild` takes.
         weights: A safetensors file, or None while only the module holds the weights.
         verify: Check the file against the hash in its name.
+        encoder_weights: A second file with a pre-trained encoder's weights, which other networks may share.
     """
 
-    def __init__(self, description: Description, weights: Path | None, verify: bool = False) -> None:
+    def __init__(
+        self, description: Description, weights: Path | None, verify: bool = False, encoder_weights: Path | None = None
+    ) -> None:
         self.description, self.weights, self.verify = description, weights, verify
+        self.encoder_weights = encoder_weights
         self._module: Extractor | None = None
         self._device: torch.device | None = None
 
@@ -46,6 +54,7 @@ class StoredNetwork:
         if self._module is None:
             assert self.weights is not None
             tensors = read_tensors(self.weights) if self.verify else load_file(self.weights)
+            tensors |= read_tensors(self.encoder_weights) if self.encoder_weights else {}
             try:
                 with torch.random.fork_rng(devices=[]):
                     module = rebuild(self.description)
@@ -78,4 +87,19 @@ class StoredNetwork:
 
     def detach(self) -> None:
         """Hold the weights in memory, so that their file may be deleted."""
-        self._module, self.weights = self.module, None
+        self._module, self.weights, self.encoder_weights = self.module, None, None
+
+    def contents(self) -> dict[str, bytes | Path]:
+        """Give what a detector stores. An encoder's weights are kept apart, so that equal ones are stored once.
+
+        Returns:
+            The bytes or the file of the `weights`, and of the `encoder` if the network holds one.
+        """
+        if self.weights and self.encoder_weights:
+            return {"weights": self.weights, "encoder": self.encoder_weights}
+        if self.weights and public_name(Encoder) not in str(self.description["init_args"]):
+            return {"weights": self.weights}
+        state = self.module.state_dict()
+        encoder = {key: state.pop(key) for key in list(state) if _OF_ENCODER.search(key) and ".lora_" not in key}
+        parts = {"weights": state, "encoder": encoder} if encoder else {"weights": state}
+        return {name: serialise(tensors) for name, tensors in parts.items()}

@@ -242,8 +242,8 @@ class _Writer:
     def _network(self, network: StoredNetwork) -> dict[str, Any]:
         if network not in self._networks:
             check_portable(network.description)
-            weights = self.add(network.weights or serialise(network.module.state_dict()))
-            self._networks[network] = {**network.description, "weights": weights}
+            files = {name: self.add(content) for name, content in network.contents().items()}
+            self._networks[network] = network.description | files
         return self._networks[network]
 
     def add(self, content: bytes | Path, suffix: str = ".safetensors") -> str:
@@ -294,7 +294,8 @@ class _Reader:
     def _network(self, stored: dict[str, Any]) -> StoredNetwork:
         description = {key: stored[key] for key in ("class_path", "init_args")}
         check_portable(description)
-        network = StoredNetwork(description, self._path(stored["weights"]), verify=True)
+        encoder = self._path(stored["encoder"]) if "encoder" in stored else None
+        network = StoredNetwork(description, self._path(stored["weights"]), True, encoder)
         return self._networks.setdefault(json.dumps(stored, sort_keys=True), network)
 
     def _path(self, name: str) -> Path:

@@ -1,4 +1,4 @@
-"""The input features that published encoders were trained on, batched and in torch. Both give (batch, frames, bins)."""
+"""The input features that published encoders were trained on, batched and in torch. All give (batch, frames, bins)."""
 
 import torch
 from torch import Tensor, nn
@@ -75,3 +75,34 @@ class WhisperFilterbank(nn.Module):
         padded = functional.pad(at_least(waveform, 400)[:, None], (200, 200), "reflect")[:, 0]
         levels = (power_frames(padded, self.window, 160)[:, :-1] @ self.bank).clamp(min=1e-10).log10()
         return (torch.maximum(levels, levels.amax((1, 2), keepdim=True) - 8) + 4) / 4
+
+
+class ClapFilterbank(nn.Module):
+    """CLAP's log-mel in dB: 21 ms every 10 ms, from 50 Hz to 14 kHz.
+
+    Args:
+        bins: The number of mel bins.
+    """
+
+    padding = -100.0
+    window: Tensor
+    bank: Tensor
+
+    def __init__(self, bins: int) -> None:
+        from torchaudio.functional import melscale_fbanks
+
+        super().__init__()
+        self.register_buffer("window", torch.hann_window(1024), persistent=False)
+        self.register_buffer("bank", melscale_fbanks(513, 50, 14000, bins, 48000, "slaney", "slaney"), persistent=False)
+
+    def forward(self, waveform: Tensor) -> Tensor:
+        """Compute the log-mel spectrogram.
+
+        Args:
+            waveform: Of shape (batch, samples), at 48 kHz.
+
+        Returns:
+            Features of shape (batch, frames, bins).
+        """
+        padded = functional.pad(at_least(waveform, 1024)[:, None], (512, 512), "reflect")[:, 0]
+        return 10 * (power_frames(padded, self.window, 480) @ self.bank).clamp(min=1e-10).log10()

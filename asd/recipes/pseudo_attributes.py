@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
-from sklearn.preprocessing import scale
 
 from asd.audio import FRAME_RATE, AudioSettings
 from asd.data import Window, read_windows
@@ -34,7 +33,7 @@ def with_pseudo_attribute(windows: Sequence[Window], most: int) -> Sequence[Wind
     count = min(most, len(firsts) // _PER_CLUSTER)
     if count < 2 or varied_attributes(window.clip for window in windows):
         return windows
-    points = scale(_descriptions(firsts))
+    points = _descriptions(firsts)
     points = PCA(min(_COMPONENTS, *points.shape), random_state=0).fit_transform(points)
     labels = KMeans(count, n_init=10, random_state=0).fit_predict(points)
     labelled = {

@@ -55,13 +55,14 @@ def _step_seconds(fit: Fit, device: torch.device) -> float:
     level, data = logger.level, fit.config.datamodule()
     data.use_windows(fit.data.used_sections)
     data.validate = False
+    precision: Any = fit.config.precision or best_precision(device.type)
     logger.setLevel(logging.ERROR)
     try:
         with isolated(alone=True), tempfile.TemporaryDirectory() as scratch, suppress(_TimedError):
             Trainer(
                 accelerator=device.type,
                 devices=[device.index] if device.index else 1,
-                precision=fit.config.precision or best_precision(device.type),
+                precision=precision,
                 max_epochs=1000,
                 callbacks=[watch],
                 default_root_dir=scratch,

@@ -11,6 +11,10 @@ scores:
     scorer: {class_path: asd.scorers.Cosine, init_args: {density: 0.25}}
 output: distance
 
+variants:
+  clap: {sample_rate: 48000, members.lora.model.backbone.encoder.name: laion/clap-htsat-unfused}
+  full: {model.backbone.lora_rank: 0, model.backbone.fine_tune: true, model.optimizer.lr: 1.0e-5} # train every weight
+
 quick:
   data.min_batches: 1
   trainer.max_epochs: 1

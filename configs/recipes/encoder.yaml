@@ -12,3 +12,7 @@ scores:
     members: [encoder]
     scorer: {class_path: asd.scorers.Cosine, init_args: {bands: null, density: 0.25}}
 output: distance
+
+variants:
+  clap: {sample_rate: 48000, members.encoder.network.name: laion/clap-htsat-unfused}
+  deviation: {members.encoder.network.pooling: deviation} # tokens that stand out count for more

@@ -41,8 +41,8 @@ def test_every_config_fits_and_becomes_a_detector(cli, tiny, name):
     cli("fit", "--config", MODELS / f"{name}.yaml", "--data.root", root, "--trainer.max_epochs", 1, *SHRUNK[name])
     assert np.isfinite(logged(RUN, "train/loss")).all()
     if name == "ssast":
-        saved = asd.nn.Encoder(str(RUN / "encoder")).model.state_dict()
-        assert all(torch.equal(value, weights(RUN)[f"encoder.model.{key}"]) for key, value in saved.items())
+        saved = asd.nn.Encoder(str(RUN / "encoder")).state_dict()
+        assert all(torch.equal(value, weights(RUN)[f"encoder.{key}"]) for key, value in saved.items())
         return
     cli("build", checkpoint_in(RUN), root, "--out", "d")
     cli("score", "d", root / "test", "--section", "01", "--out", "scores.csv")

@@ -10,7 +10,7 @@ from torch.nn import functional
 from asd.errors import AsdError, UnsuitableDataError
 from asd.files import check_output
 from asd.nn import Encoder
-from asd.nn.encoders import AST
+from asd.nn.encoder_families import AST
 from asd.training.batch import Batch, DataSummary, Requirements
 from asd.training.tasks.base import Losses, Task
 
@@ -65,8 +65,8 @@ class MaskedPatches(Task):
             raise AsdError(f"frames must be a multiple of {_PATCH}, not {frames}")
         shape = {"hidden_size": self.width, "intermediate_size": 4 * self.width, "num_hidden_layers": self.layers}
         patches = {"patch_size": _PATCH, "frequency_stride": _PATCH, "time_stride": _PATCH, "num_mel_bins": _BINS}
-        config = {"model_type": AST, "num_attention_heads": self.heads, "max_length": frames, **shape, **patches}
-        self.encoder = Encoder(config=config).requires_grad_(True)
+        config = {"model_type": AST.name, "num_attention_heads": self.heads, "max_length": frames, **shape, **patches}
+        self.encoder = Encoder(config=config).requires_grad_(True).train()
         nn.init.trunc_normal_(self.encoder.model.embeddings.position_embeddings, std=0.02)
         self.mask = nn.Parameter(torch.randn(_PATCH**2) * 0.02)
         self.match, self.rebuild = (
