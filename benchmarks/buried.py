@@ -56,7 +56,7 @@ def main():
     parser.add_argument("--decibels", type=float, default=8, help="the sounds' level against the drone")
     parser.add_argument("--microphones", type=int, choices=[1, 2], default=1)
     parser.add_argument("--work", type=Path, help="keep the data and the fits here")
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     with tempfile.TemporaryDirectory() as scratch:
         work = options.work or Path(scratch)
         data = bury(options.manifest, options.sounds, options.decibels, options.microphones, work / "data")

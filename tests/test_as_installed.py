@@ -1,5 +1,6 @@
 """The package as users install it, and the code of the docs and notebooks."""
 
+import ast
 import os
 import re
 import shutil
@@ -12,7 +13,7 @@ from pathlib import Path
 import nbformat
 import pytest
 from nbclient import NotebookClient
-from support import ASD, ROOT
+from support import ASD, ROOT, SMALL_TDNN, logged
 
 pytestmark = pytest.mark.slow
 
@@ -81,3 +82,14 @@ def test_a_notebook_runs_and_draws(path):
     notebook = NotebookClient(nbformat.read(path, 4), timeout=900).execute()
     nbformat.write(notebook, path.name)
     assert any("image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", []))
+
+
+def test_the_sweep_in_the_docs_passes_its_values_and_prints_the_best_trial(tiny):
+    (code,) = re.findall(r'```python title="sweep.py"\n(.*?)```', (ROOT / "docs/training.md").read_text(), re.S)
+    printed = run(sys.executable, "-c", code, *SMALL_TDNN, "--data.root", tiny / "tonal", "--trainer.max_epochs", 1)
+    best = max(Path("runs/lightning_logs").iterdir(), key=lambda folder: logged(folder, "val/official"))
+    parameters, _, value = printed.splitlines()[-1].rpartition(" ")
+    assert float(value) == pytest.approx(logged(best, "val/official")[-1])
+    assert any(
+        f"margin: {ast.literal_eval(parameters)['margin']}" in p.read_text() for p in Path("runs").rglob("config.yaml")
+    )
