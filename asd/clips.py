@@ -130,7 +130,13 @@ def _read(path: Path) -> list[Clip]:
     is_manifest = path.suffix.lower() in _MANIFEST_SUFFIXES and not path.is_dir()
     if not path.exists() and (is_manifest or not path.suffix):
         raise AsdError(f"{path}: no such file or folder")
-    clips = read_manifest(path) if is_manifest else read_folder(path)
+    others: list[Path] = []
+    clips = read_manifest(path) if is_manifest else read_folder(path, others)
+    if others:
+        count = "1 file is" if len(others) == 1 else f"{len(others)} files are"
+        log.info(
+            "%s: %s not audio by name and passed over, such as %s.", path, count, others[0].name, extra={"once": True}
+        )
     if not clips:
         raise AsdError(f"{path}: no recordings found")
     return clips

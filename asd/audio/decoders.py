@@ -1,29 +1,45 @@
-"""Opening audio files: through libsndfile, or through FFmpeg where that cannot read them."""
+"""Opening audio files by their content: through libsndfile, or through FFmpeg where that cannot read them whole."""
 
 import os
 import re
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import soundfile
 
 from asd.audio import riff
-from asd.audio.sources import BLOCK, Source
+from asd.audio.joined import Part, parts_of
+from asd.audio.sources import BLOCK, CODEC_SLACK, Source
 from asd.audio.streams import Wave
 from asd.errors import AsdError
 from asd.files import StrPath
 
-_MP4 = {".m4a", ".mp4"}
 _HEADERLESS = {".raw", ".pcm"}
-_SNDFILE = {".wav", ".wave", ".bwf", ".rf64", ".w64", ".flac", ".ogg", ".oga", ".opus", ".mp3"}
-_SNDFILE |= {".aif", ".aiff", ".aifc", ".caf", ".au"}
-_UNREADABLE = {".aac", ".ac3", ".amr", ".ape", ".wma", ".wv", ".3gp", ".3gpp", ".mka", ".mov", ".webm"}
-SUFFIXES = _MP4 | _SNDFILE | _UNREADABLE | _HEADERLESS
-"""The suffixes of audio files. A file with one of them that cannot be read is reported, not skipped."""
+SUFFIXES = {
+    *(
+        ".wav",
+        ".wave",
+        ".bwf",
+        ".rf64",
+        ".w64",
+        ".flac",
+        ".aif",
+        ".aiff",
+        ".aifc",
+        ".caf",
+        ".au",
+        ".ape",
+        ".wv",
+        ".tta",
+    ),
+    *(".ogg", ".oga", ".opus", ".mp2", ".mp3", ".m4a", ".m4b", ".aac", ".ac3", ".amr", ".wma", ".mka", ".weba"),
+    *(".mp4", ".m4v", ".mov", ".3gp", ".3gpp", ".mkv", ".webm", ".avi", ".flv", ".mpg", ".mts", ".wmv"),
+    *_HEADERLESS,
+}
+"""The files of a folder that are taken for audio. One of them that cannot be read is reported, not skipped."""
 
-_CONVERT = "convert it with: ffmpeg -i FILE out.wav"
 _NO_LENGTH = 2**63 - 1  # libsndfile's count of frames where a header gives none
 
 
@@ -46,41 +62,87 @@ def open_file(path: StrPath) -> Source:
             f"{path}: raw audio has no header; convert it, as with: ffmpeg -f s16le -ar RATE -i FILE out.wav"
         )
     try:
-        overrun = riff.overrun(path)
+        return _end_to_end([_open_part(part) for part in parts_of(path)])
     except OSError as error:
         raise AsdError(f"{path}: {error.strerror}") from None
-    if path.suffix.lower() in _MP4:
-        return _open_ffmpeg(path, "mp4")
+
+
+def _end_to_end(sources: Sequence[Source]) -> Source:
+    first = sources[0]
+    if len(sources) == 1:
+        return first
+    if len({(source.rate, source.channels) for source in sources}) > 1:
+        raise AsdError(f"{first.name}: it joins recordings of different sample rates or channels; keep them apart")
+
+    def decode(start: int) -> Iterator[Wave]:
+        for block in (block for source in sources for block in source._decode(0)):
+            if start < len(block):
+                yield block[start:]
+            start = max(start - len(block), 0)
+
+    frames, lossy = sum(source.frames for source in sources), any(source.lossy for source in sources)
+    return replace(first, frames=frames, lossy=lossy, _decode=decode)
+
+
+def _open_part(part: Part) -> Source:
+    with part.open() as file:
+        is_mp4, overrun = file.read(8)[4:] == b"ftyp", riff.overrun(file)
     if overrun == "stale":
         raise AsdError(
-            f"{path}: the file goes on past the length in its header, as when a recorder is cut off; "
+            f"{part.path}: the file goes on past the length in its header, as when a recorder is cut off; "
             "mend it with: ffmpeg -ignore_length 1 -i FILE out.flac"
         )
-    return _open_ffmpeg(path, "wav", ignore_length="1") if overrun else _open_sndfile(path)
+    if source := None if is_mp4 or overrun else _open_sndfile(part):  # libsndfile takes any `.mp3` for MP3
+        return source
+    from asd.audio.ffmpeg import open_ffmpeg  # slow to import
+
+    return open_ffmpeg(part, **({"ignore_length": "1"} if overrun else {}))
 
 
-def _open_sndfile(path: Path) -> Source:
-    name = str(path) if os.name == "nt" else os.fsencode(path)  # soundfile refuses a text name that is not UTF-8
+@contextmanager
+def _sndfile(part: Part) -> Iterator[soundfile.SoundFile]:
+    name = str(part.path) if os.name == "nt" else os.fsencode(part.path)  # it refuses a text name that is not UTF-8
+    with ExitStack() as stack:
+        yield stack.enter_context(soundfile.SoundFile(name if part.is_whole else stack.enter_context(part.open())))
+
+
+def _open_sndfile(part: Part) -> Source | None:
+    """Give None for what libsndfile cannot open, or would not read to its end."""
 
     def decode(start: int) -> Iterator[Wave]:
         try:
-            with soundfile.SoundFile(name) as file:
+            with _sndfile(part) as file:
                 if start:
                     file.seek(start)
                 while len(frames := file.read(BLOCK, "float32", always_2d=True)):
                     yield frames
         except soundfile.LibsndfileError as error:
-            raise AsdError(f"{path}: truncated or damaged ({error.error_string.rstrip('.')})") from None
+            raise AsdError(f"{part.path}: truncated or damaged ({error.error_string.rstrip('.')})") from None
 
     try:
-        info = soundfile.info(name)
-    except soundfile.LibsndfileError as error:
-        raise AsdError(f"{path}: not audio that can be read ({error.error_string.rstrip('.')}); {_CONVERT}") from None
-    if _logs_truncation(info.extra_info):
-        raise AsdError(f"{path}: truncated: the file ends before its audio does")
-    if info.frames == _NO_LENGTH and info.format == "FLAC":
-        return _open_ffmpeg(path, "flac")
-    return Source(str(path), info.samplerate, info.channels, info.frames, decode, lossy=info.format in ("MP3", "OGG"))
+        with _sndfile(part) as file:
+            rate, channels, frames, kind, log = (
+                file.samplerate,
+                file.channels,
+                file.frames,
+                file.format,
+                file.extra_info,
+            )
+    except soundfile.LibsndfileError:
+        return None
+    if _logs_truncation(log):
+        raise AsdError(f"{part.path}: truncated: the file ends before its audio does")
+    if (frames == _NO_LENGTH and kind == "FLAC") or (kind == "MP3" and _misjudges_length(part, frames / rate)):
+        return None
+    return Source(str(part.path), rate, channels, frames, decode, lossy=kind in ("MP3", "OGG"))
+
+
+def _misjudges_length(part: Part, seconds: float) -> bool:
+    """libsndfile trusts an MP3 file's first header, and without one guesses from the first frame's bit rate."""
+    from asd.audio.ffmpeg import survey
+
+    present, is_stated = survey(part)
+    return present > seconds + CODEC_SLACK or (not is_stated and abs(present - seconds) > CODEC_SLACK / 2)
 
 
 def _logs_truncation(log: str) -> bool:
@@ -93,31 +155,3 @@ def _logs_truncation(log: str) -> bool:
     return (
         re.search("lacks an end-of-stream bit|without an End-Of-Stream flag|Junk after the last page", log) is not None
     )
-
-
-def _open_ffmpeg(path: Path, kind: str, **options: str) -> Source:
-    import av
-
-    def decode(start: int) -> Iterator[Wave]:
-        try:
-            with path.open("rb") as file, av.open(file, "r", kind, options) as container:
-                to_float = av.AudioResampler("fltp", frame_size=BLOCK)
-                for packed in chain(container.decode(audio=0), [None]):  # None flushes the last block
-                    for frame in to_float.resample(packed):
-                        if start < frame.samples:
-                            yield frame.to_ndarray().astype(np.float32, copy=False).T[start:]
-                        start = max(start - frame.samples, 0)
-        except av.FFmpegError as error:
-            raise AsdError(f"{path}: truncated or damaged ({error.strerror})") from None
-
-    try:
-        with path.open("rb") as file, av.open(file, "r", kind, options) as container:
-            if not container.streams.audio:
-                raise AsdError(f"{path}: it has no audio track")
-            track = container.streams.audio[0]
-            frames = round((track.duration or 0) * (track.time_base or 0) * track.rate)
-            return Source(str(path), track.rate, track.channels, frames, decode, lossy=not track.codec.lossless)
-    except av.FFmpegError as error:
-        raise AsdError(
-            f"{path}: truncated, or not in the format {kind.upper()} ({error.strerror}); {_CONVERT}"
-        ) from None

@@ -14,7 +14,7 @@ MAX_CHANNELS = 64
 MAX_HOURS = 48
 
 BLOCK = 1 << 18
-_CODEC_SLACK = 0.25  # seconds by which a lossy file's stated length may exceed its decoded one
+CODEC_SLACK = 0.25  # seconds by which a lossy file's stated length may exceed its decoded one
 _LOUDEST = 1e10  # times full scale: above floats that are scaled as 32-bit integers, below what overflows
 
 
@@ -79,7 +79,7 @@ class Source:
             yield block
         if position == 0:
             raise self._error("it holds no samples")
-        if position < self.frames - _CODEC_SLACK * self.rate:
+        if position < self.frames - CODEC_SLACK * self.rate:
             raise self._error(f"truncated: {position / self.rate:.1f} s of {self.frames / self.rate:.1f} s are there")
 
     def _error(self, cause: str) -> AsdError:

@@ -6,6 +6,7 @@ import io
 import logging
 import sys
 from collections.abc import Sequence
+from functools import partial
 
 import asd
 from asd.errors import AsdError, from_os_error
@@ -54,6 +55,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):  # a file's name need not fit the terminal's encoding
             stream.reconfigure(errors="backslashreplace")
     log, handler = logging.getLogger("asd"), logging.StreamHandler()
+    handler.addFilter(partial(_is_news, set()))
     log.addHandler(handler)
     level = log.level
     log.setLevel(logging.INFO)
@@ -78,3 +80,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     finally:
         log.removeHandler(handler)
         log.setLevel(level)
+
+
+def _is_news(said: set[str], record: logging.LogRecord) -> bool:
+    """A command may list a folder several times, and a note that is marked `once` is then not repeated."""
+    if not getattr(record, "once", False):
+        return True
+    is_new = record.getMessage() not in said
+    said.add(record.getMessage())
+    return is_new

@@ -14,14 +14,16 @@ from asd.data.tables import read_table
 from asd.files import legible
 
 _TEST_FOLDERS_2021 = {"source_test": "source", "target_test": "target"}
+_TABLES = "attribute*.csv"
 _ID_FOLDER = re.compile(r"(id|section)_\d+")
 
 
-def read_folder(root: Path) -> list[Clip]:
+def read_folder(root: Path, passed_over: list[Path] | None = None) -> list[Clip]:
     """List the recordings in a folder and its subfolders.
 
     Args:
         root: A folder, or a single recording.
+        passed_over: It gets the files whose suffix is not that of a clip, apart from attribute tables.
 
     Returns:
         The clips in name order, with what their names, folders and attribute tables say about them.
@@ -33,6 +35,10 @@ def read_folder(root: Path) -> list[Clip]:
     attribute_table, has_2021_folders = cache(_attribute_table), cache(_has_2021_folders)
     clips = []
     for path in _walk(root, set()) if is_folder else [root]:
+        if is_folder and path.suffix.lower() not in CLIP_SUFFIXES:
+            if passed_over is not None and not path.match(_TABLES):
+                passed_over.append(path)
+            continue
         below = Path(os.path.abspath(path)).parent.relative_to(top).parts
         depth = next((index for index, name in enumerate(below) if _is_structural(name)), 0)
         machine_folder = top.joinpath(*below[:depth])
@@ -79,7 +85,7 @@ def _place(clip: Clip, machine: str, folders: list[str]) -> Clip:
 
 
 def _walk(folder: Path, above: set[Path]) -> Iterator[Path]:
-    """Yield the clips' files in name order. Symbolic links are followed, except round a loop."""
+    """Yield the files that are not hidden, in name order. Symbolic links are followed, except round a loop."""
     if folder.resolve() in above:
         return
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
@@ -88,7 +94,7 @@ def _walk(folder: Path, above: set[Path]) -> Iterator[Path]:
         path = folder / entry.name
         if entry.is_dir():
             yield from _walk(path, above | {folder.resolve()})
-        elif path.suffix.lower() in CLIP_SUFFIXES:
+        else:
             yield path
 
 
@@ -99,7 +105,7 @@ def _has_2021_folders(machine_folder: Path) -> bool:
 def _attribute_table(machine_folder: Path) -> dict[str, dict[str, str]]:
     """Read the attributes by file name from DCASE's `attributes_NN.csv` files."""
     table = {}
-    for path in sorted(machine_folder.glob("attribute*.csv")):
+    for path in sorted(machine_folder.glob(_TABLES)):
         for _, row in read_table(path, "file_name"):
             pairs = ((row[name], row.get(name[:-1] + "v")) for name in row if re.fullmatch(r"d\d+p", name))
             table[PureWindowsPath(row.get("file_name", "")).name] = {

@@ -3,11 +3,13 @@
 import os
 import unicodedata
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote_to_bytes
 
 from asd.data.clip import DEFAULT_MACHINE, DOMAINS, LABELS, SPLITS, Clip, section_name
 from asd.data.tables import read_table
+from asd.data.times import in_iso_form
 from asd.errors import AsdError, unknown
 from asd.files import write_csv
 
@@ -35,6 +37,9 @@ def read_manifest(path: Path) -> list[Clip]:
             clips.append(_clip(row, path.parent))
         except AsdError as error:
             raise AsdError(f"{path}, line {line}: {error}") from None
+    if times := {clip.time for clip in clips if clip.time}:
+        readable = in_iso_form(times)
+        clips = [replace(clip, time=readable.get(clip.time or "", clip.time)) for clip in clips]
     spellings: dict[str, str] = {}
     for machine in dict.fromkeys(clip.machine for clip in clips):
         plain = unicodedata.normalize("NFKC", machine).casefold().rstrip(".")

@@ -9,7 +9,7 @@ from asd.files import as_written
 
 
 def read_text(path: Path) -> str:
-    """Read a UTF-8 file, with or without a byte-order mark.
+    """Read a text file in UTF-8, in UTF-16 with a byte-order mark, or in Windows-1252.
 
     Args:
         path: The file.
@@ -17,10 +17,9 @@ def read_text(path: Path) -> str:
     Returns:
         Its text.
     """
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise AsdError(f"{path}: not UTF-8 text; save it as UTF-8 (in a spreadsheet, 'CSV UTF-8')") from None
+    from bs4.dammit import UnicodeDammit  # slow to import
+
+    return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
 def read_table(path: Path, key: str) -> list[tuple[int, dict[str, str]]]:
@@ -35,7 +34,7 @@ def read_table(path: Path, key: str) -> list[tuple[int, dict[str, str]]]:
     """
     text = read_text(path)
     for delimiter in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
         try:
             rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
             header = next((names for _, row in rows if key in (names := [cell.lower() for cell in row])), None)

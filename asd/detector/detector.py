@@ -192,6 +192,8 @@ class Detector:
         machines = {unit.machine for unit in self.sections}
         if machine is None and clip and (clip.machine in machines or not clip.machine_is_guess):
             machine = clip.machine
+        elif machine is None and clip:  # a plain folder may have a subfolder for each machine
+            machine = next((folder.name for folder in clip.path.absolute().parents if folder.name in machines), None)
         machine = _choose("machine", machine, machines)
         if section is None and clip:
             section = clip.section

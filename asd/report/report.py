@@ -1,12 +1,9 @@
 """One self-contained page about a detector and some recordings."""
 
 import base64
-import contextlib
 import io
-import re
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -15,6 +12,7 @@ from matplotlib.figure import Figure
 
 from asd.audio import cut, open_file
 from asd.data import Clip, examine
+from asd.data.times import recording_time
 from asd.detector import Detector, Verdict
 from asd.detector.assessment import Scored, comparable_score, held_out_results, outcomes
 from asd.detector.decision import SILENT_SCORE
@@ -29,7 +27,6 @@ from asd.report.explanation import explain
 from asd.report.pages import render
 
 _MOST_MAPPED = 400
-_TIME = re.compile(r"(?<!\d)((?:19|20)\d\d)-?(\d\d)-?(\d\d)(?:[T_ -]?(\d\d)[:.-]?(\d\d)(?:[:.-]?(\d\d))?)?(?!\d)")
 
 
 def report(
@@ -79,21 +76,6 @@ def report(
         problems=problems,
     )
     return page, problems
-
-
-def recording_time(clip: Clip) -> datetime:
-    """Find out when a clip was recorded.
-
-    Args:
-        clip: The clip.
-
-    Returns:
-        The time in its manifest's `time` column, or without one in its name, or else when the file was last written.
-    """
-    if match := _TIME.search(clip.time or clip.path.name):
-        with contextlib.suppress(ValueError):
-            return datetime(*(int(part or 0) for part in match.groups()))  # type: ignore[arg-type]
-    return datetime.fromtimestamp(clip.path.stat().st_mtime)
 
 
 def _has_both_classes(scored: Sequence[Scored]) -> bool:

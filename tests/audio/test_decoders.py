@@ -1,5 +1,6 @@
 import struct
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import av
@@ -13,15 +14,16 @@ from support import RATE, sound, write
 
 from asd import AsdError
 from asd.audio import cut, open_array, open_file, riff, slide, usable_band
+from asd.clips import read_clips
 
 
 def read(path, **options):
     return np.concatenate(list(open_file(Path(path)).blocks(**options)))
 
 
-def write_m4a(path, samples, rate, **options):
+def write_m4a(path, samples, rate, codec="aac", **options):
     with av.open(str(path), "w", options=options) as container:
-        stream = container.add_stream("aac", rate, layout="mono")
+        stream = container.add_stream(codec, rate, layout="mono")
         frame = av.AudioFrame.from_ndarray(samples[None], "fltp", "mono")
         frame.sample_rate, frame.pts = rate, 0
         container.mux([*stream.encode(frame), *stream.encode(None)])
@@ -165,3 +167,75 @@ def test_windows_cover_a_recording_however_it_arrives(total, length, block, whol
     assert all(window[0] == start and len(window) in (length, total) for start, window in windows)
     for (_, window), again in zip(windows, cut(blocks, [(s, len(w)) for s, w in windows]), strict=True):
         np.testing.assert_array_equal(window, again)
+
+
+@pytest.mark.parametrize(
+    ("name", "seconds"),
+    [
+        *((name, 3) for name in ("browser.webm", "phone.MOV", "camera.mkv", "m4a-named.wav", "fragmented.mp4")),
+        *((name, 6) for name in ("piped-vbr.mp3", "joined.flac")),
+    ],
+)
+def test_real_files_as_devices_save_them_are_read_whole_under_any_name(shared, name, seconds):
+    for path in shared / "ordinary" / name, Path("wrong.mp3"), Path("none"):
+        if not path.exists():
+            path.write_bytes((shared / "ordinary" / name).read_bytes())
+        assert len(read(path, rate=RATE)) / RATE == pytest.approx(seconds, abs=0.08)
+    assert shared / "ordinary" / name in [clip.path for clip in read_clips(shared / "ordinary")]
+
+
+def tone(hertz, seconds=3, rate=48000):
+    return (0.3 * np.sin(2 * np.pi * hertz * np.arange(seconds * rate) / rate)).astype(np.float32)
+
+
+@pytest.mark.parametrize("kind", ["wav", "aiff", "flac", "ogg", "mp3", "tagged.mp3", "m4a", "mkv", "aac", "webm"])
+def test_joined_files_are_read_to_the_end_of_the_last(kind):
+    codec = {"tagged.mp3": "libmp3lame", "webm": "libopus", "m4a": "aac", "mkv": "aac", "aac": "aac"}.get(kind)
+    writer = partial(write_m4a, codec=codec) if codec else write
+    Path(f"all.{kind}").write_bytes(
+        b"".join(writer(f"a.{kind}", tone(hertz), 48000).read_bytes() for hertz in (500, 900, 2000))
+    )
+    samples = read(f"all.{kind}", rate=RATE)
+    assert len(samples) / RATE == pytest.approx(9, abs=0.2)
+    assert [np.abs(np.fft.rfft(samples[n * RATE :][:RATE])).argmax() for n in (1, 4, 7)] == [500, 900, 2000]
+    assert np.abs(np.fft.rfft(read(f"all.{kind}", rate=RATE, start=7)[:RATE])).argmax() == 2000
+
+
+@pytest.mark.parametrize("kind", ["wav", "flac", "mp3"])
+def test_joined_files_of_different_rates_are_refused(kind):
+    Path(f"b.{kind}").write_bytes(b"".join(write(f"a.{kind}", tone(500, 3, r), r).read_bytes() for r in (48000, 32000)))
+    with pytest.raises(AsdError, match="sample rate"):
+        read(f"b.{kind}")
+
+
+@pytest.mark.parametrize("loud_first", [True, False])
+def test_a_variable_bit_rate_without_a_length_header(loud_first):
+    halves = [np.random.default_rng(0).uniform(-0.5, 0.5, 3 * 48000), np.zeros(3 * 48000)][:: 1 if loud_first else -1]
+    content = write("a.mp3", np.concatenate(halves), 48000, bitrate_mode="VARIABLE", compression_level=0).read_bytes()
+    Path("b.mp3").write_bytes(content[content.index(b"\xff\xfb", 100) :])
+    assert len(read("b.mp3")) / 48000 == pytest.approx(6, abs=0.1)
+
+
+@pytest.mark.parametrize("bits", [12, 20])
+def test_flac_of_an_unusual_depth(bits):
+    """The file is made by hand, of one frame with the samples as they are."""
+
+    def crc(content, polynomial, width):
+        value = 0
+        for bit in np.unpackbits(np.frombuffer(content, np.uint8)).tolist():
+            value = ((value << 1) ^ (polynomial * (value >> (width - 1) ^ bit))) % (1 << width)
+        return value.to_bytes(width // 8)
+
+    values = np.random.default_rng(0).integers(-(1 << bits - 1), 1 << bits - 1, 4096)
+    info = struct.pack(">HH6xQ16x", 4096, 4096, RATE << 44 | (bits - 1) << 36 | 4096)
+    frame = bytes([0xFF, 0xF8, 0xC5, {12: 2, 20: 5}[bits] << 1, 0])
+    frame += crc(frame, 0x07, 8) + b"\2" + np.packbits(values[:, None] >> np.arange(bits)[::-1] & 1).tobytes()
+    Path("a.flac").write_bytes(b"fLaC\x80\0\0\x22" + info + frame + crc(frame, 0x8005, 16))
+    np.testing.assert_array_equal(read("a.flac"), values / (1 << bits - 1))
+
+
+def test_a_playlist_does_not_bring_in_another_file():
+    write("other.wav", sound(0))
+    Path("a.wav").write_text("ffconcat version 1.0\nfile other.wav\n")
+    with pytest.raises(AsdError, match="not audio"):
+        read("a.wav")

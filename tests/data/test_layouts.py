@@ -132,7 +132,6 @@ def test_manifests_as_spreadsheets_save_them(text):
         (b"path,label\n,normal\n", "line 2: the path is empty"),
         (b"path\na,b.wav\n", "line 2: more cells"),
         (b"path,label,Label\na.wav,0,1\n", "more than one column"),
-        ("path\né.wav\n".encode("cp1252"), "not UTF-8"),
     ],
 )
 def test_a_bad_manifest_is_named_with_its_cause(content, message):
@@ -166,3 +165,15 @@ def test_an_attribute_table_adds_to_the_attributes_in_the_name():
     Path(name := "fan/train/section_00_source_train_normal_0000_spd_1_mic_A.wav").touch()
     Path("fan/attributes_00.csv").write_text(f"file_name,d1p,d1v,d2p,d2v\n{name},spd,2,load,high\n")
     assert read_clips("fan")[0].attributes == {"spd": "2", "mic": "A", "load": "high"}
+
+
+@pytest.mark.parametrize("name", ["excel-1252.csv", "excel-unicode.csv"])
+def test_manifests_as_excel_saves_them(shared, name):
+    clips = read_clips(shared / "ordinary" / name)
+    assert [(clip.machine, clip.path.is_file()) for clip in clips] == [("Kühlpumpe", True)] * 3
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_every_encoding_gives_the_same_text(encoding):
+    Path("m.csv").write_bytes("path;machine\ré.wav;Größe €\r".encode(encoding))
+    assert [(clip.path.name, clip.machine) for clip in read_clips("m.csv")] == [("é.wav", "Größe €")]

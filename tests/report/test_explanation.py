@@ -1,8 +1,6 @@
 """asd explain and asd report."""
 
-import os
 import shutil
-from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +9,7 @@ from support import RATE, record_folder, sound, write
 
 import asd
 from asd.audio import open_array
-from asd.data import Clip
 from asd.report.explanation import explain
-from asd.report.report import recording_time
 from asd.synthetic import Machine
 
 TIME = np.arange(2 * RATE) / RATE
@@ -68,10 +64,3 @@ def test_a_report_without_labels_has_a_trend_and_lists_bad_files(cli, saved):
     page = Path("report.html").read_text()
     assert 'alt="Trend"' in page
     assert "&lt;i&gt;.wav: the file is empty" in page
-
-
-def test_recording_times():
-    os.utime(write("a.wav", sound(0)), (0, datetime(2024, 1, 2).timestamp()))
-    assert recording_time(Clip(Path("a.wav"))) == datetime(2024, 1, 2)
-    assert recording_time(Clip(Path("rec_20250304_050607.wav"))) == datetime(2025, 3, 4, 5, 6, 7)
-    assert recording_time(Clip(Path("a.wav"), time="2025-03-04 05:06")) == datetime(2025, 3, 4, 5, 6)
