@@ -1,9 +1,10 @@
-"""Scoring live audio window by window, and deciding when to raise an alarm."""
+"""Scoring live audio window by window, so that each stretch of it counts once."""
 
 import time
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ import torch
 
 from asd.audio import Source, Wave, open_array, open_file
 from asd.data import Clip, Unit
+from asd.deploy.alarms import AlarmRule, AlarmState
+from asd.deploy.journal import Journal, Place
 from asd.detector import Detector, Verdict
 from asd.detector.prediction import foreign_codec_error
 from asd.detector.section import SectionDetector
@@ -18,19 +21,22 @@ from asd.errors import AsdError, attempt
 
 Event = dict[str, Any]
 
+_FEED = Unit("", "")  # its alarm is the one for missing data
+_NEW_SHARE = 0.9  # a window counts as one of its own if at least this share of it has not been counted
+
 
 class Monitor:
     """Scores consecutive windows, and raises an alarm when enough recent ones are not normal.
 
     Windows do not overlap, except that a file's last window ends with the file. A short sound on the boundary of two
-    windows counts for the second.
+    windows counts for the second. Every event has `time`, `status`, `alarm` and `changes`.
 
     Args:
         detector: A detector of audio.
         machine: Needed if the detector holds several and the files' paths do not say which.
         section: The section, with the same rule.
-        needed: How many windows that are not normal raise an alarm.
-        among: How many of a section's latest windows are counted.
+        rule: When an alarm is raised.
+        history: An SQLite file that keeps every event, and from which a later monitor goes on.
     """
 
     def __init__(
@@ -38,33 +44,32 @@ class Monitor:
         detector: Detector,
         machine: str | None = None,
         section: str | None = None,
-        needed: int = 3,
-        among: int = 5,
+        rule: AlarmRule | None = None,
+        history: Path | None = None,
     ) -> None:
-        if needed > among:
-            raise AsdError(f"an alarm cannot need {needed} windows of the last {among}")
-        self.detector, self.machine, self.section, self.needed = detector, machine, section, needed
-        self.recent: dict[Unit | None, deque[bool]] = defaultdict(lambda: deque(maxlen=among))
+        self.detector, self.machine, self.section, self.rule = detector, machine, section, rule or AlarmRule()
         for own in detector.select(machine, section):
             _ = own.audio_settings, own.sample_rate  # refuses features, and loads the networks
+        self.journal = Journal(history)
+        self.states = defaultdict(AlarmState, self.journal.states())
 
     def files(self, clips: Iterable[Clip | None], timeout: float) -> Iterator[Event]:
         """Score files as they arrive. A file is taken to end at the time when it was last written.
 
         Args:
             clips: What `asd.deploy.feeds.new_files` gives.
-            timeout: The seconds without a file after which `no data` is reported.
+            timeout: The seconds without new audio after which `no data` is reported.
 
         Yields:
-            An event for each window, each error and each timeout. Every event has `time`, `status` and `alarm`.
+            An event for each new window, each error and each timeout.
         """
         last_arrival = time.monotonic()
         for clip in clips:
-            if clip:
-                yield from self._file(clip)
+            for event in self._file(clip) if clip else ():
+                yield event
                 last_arrival = time.monotonic()
-            elif time.monotonic() - last_arrival > timeout:
-                yield _no_data()
+            if not clip and time.monotonic() - last_arrival > timeout:
+                yield self.no_data()
                 last_arrival = time.monotonic()
 
     def stream(self, blocks: Iterable[Wave | None], rate: int) -> Iterator[Event]:
@@ -75,27 +80,36 @@ class Monitor:
             rate: Their sample rate in Hz.
 
         Yields:
-            An event for each block. Every event has `time`, `status` and `alarm`.
+            An event for each block.
         """
         own, start, previous = self.detector.profile(self.machine, self.section), 0.0, None
         for block in blocks:
             if block is None:
-                yield _no_data()
+                yield self.no_data()
                 continue
             seconds = len(block) / rate
             if seconds >= own.audio_settings.min_seconds:
-                place: Event = {"time": _stamp(datetime.now() - timedelta(seconds=seconds)), "source": "-"}
-                place |= {"start": round(start, 3), "end": round(start + seconds, 3)}
+                event = _located("-", datetime.now() - timedelta(seconds=start + seconds), start, start + seconds)
                 half = len(block) // 2
                 across = None if previous is None else np.concatenate([previous[half - len(block) :], block[:half]])
-                yield place | self._guarded(own, block, across, rate)
+                yield self._counted(event | self._block(own, block, across, rate), own.unit)
             start, previous = start + seconds, block
 
-    def _guarded(self, own: SectionDetector, block: Wave, across: Wave | None, rate: int) -> Event:
-        try:
-            samples = _read(own, block, rate)
-        except AsdError as error:
-            return self._error(own.unit, error)
+    def no_data(self) -> Event:
+        """Report that no audio is arriving. It is an alarm at once, and the next window ends it.
+
+        Returns:
+            The event.
+        """
+        state = self.states[_FEED]
+        event: Event = {"time": _stamp(datetime.now()), "status": "no data", "alarm": True}
+        event["changes"], state.alarm = [] if state.alarm else ["data lost"], True
+        self.journal.add(event, {_FEED: state})
+        return event
+
+    def _block(self, own: SectionDetector, block: Wave, across: Wave | None, rate: int) -> Event:
+        if isinstance(samples := attempt(_read, own, block, rate), AsdError):
+            return _error(samples)
         boundary = None if across is None else attempt(_read, own, across, rate)
         return self._window(own, samples, None if isinstance(boundary, AsdError) else boundary)
 
@@ -104,34 +118,41 @@ class Monitor:
         try:
             own, source = self.detector.profile(self.machine, self.section, clip), open_file(clip.path)
             unit, rate, seconds = own.unit, own.sample_rate, source.frames / source.rate
-            began = datetime.fromtimestamp(clip.path.stat().st_mtime) - timedelta(seconds=seconds)
-            for start, samples, across, overlaps in _windows(own, source):
-                place: Event = {"time": _stamp(began + timedelta(seconds=start)), "source": str(clip.path)}
-                place |= {"start": round(start, 3), "end": round(start + len(samples) / rate, 3)}
-                event = self._window(own, samples, across, overlaps)
+            place = self.journal.place_of(clip.path, source, own.audio.channel)
+            began = datetime.fromtimestamp(place.written / 1e9) - timedelta(seconds=seconds)
+            for start, samples, across in () if 0 < seconds <= place.judged else _windows(own, source):
+                if (end := start + len(samples) / rate) <= place.judged:
+                    continue
+                repeats = end - place.counted < _NEW_SHARE * (end - start)
+                place.judged, place.counted = end, place.counted if repeats else end
+                event = _located(str(clip.path), began, start, end) | self._window(own, samples, across)
                 if event["status"] == "anomalous" and own.audio_settings.is_foreign(source):
-                    event |= {"status": "error", "error": str(foreign_codec_error(source.name))}
-                yield place | event
+                    event |= _error(foreign_codec_error(source.name))
+                yield self._counted(event, unit, place, repeats)
         except (AsdError, OSError) as error:
-            yield {"time": _stamp(datetime.now()), "source": str(clip.path), **self._error(unit, error)}
+            bad = attempt(self.journal.place_of, clip.path, None)
+            if isinstance(bad, AsdError) or bad.id is None:  # a file that has gone has no place
+                event = {"time": _stamp(datetime.now()), "source": str(clip.path), **_error(error)}
+                yield self._counted(event, unit, None if isinstance(bad, AsdError) else bad)
 
-    def _window(self, own: SectionDetector, samples: Wave, across: Wave | None, overlaps: bool = False) -> Event:
-        """`across` is the window over the boundary with the previous one, and `overlaps` whether this one shares it."""
-        verdict, recent = _verdict(own, samples), self.recent[own.unit]
-        status, counted = verdict.status, bool(recent and recent[-1])
+    def _window(self, own: SectionDetector, samples: Wave, across: Wave | None) -> Event:
+        """`across` is the window over the boundary with the previous one."""
+        verdict = _verdict(own, samples)
+        status, counted = verdict.status, any(self.states[own.unit].recent[-1:])
         if status == "normal" and not counted and across is not None and own.decision.passing:
             status = "interference" if _verdict(own, across).status == "interference" else status
-        if status == "interference" and overlaps and counted:
-            recent.pop()  # it is probably the same sound
         figures = {} if status == "dead microphone" else {"score": verdict.score, "threshold": verdict.threshold}
-        return {**own.unit._asdict(), **figures, **self._count(own.unit, status)}
+        return {**own.unit._asdict(), **figures, "status": status}
 
-    def _error(self, unit: Unit | None, error: Exception) -> Event:
-        return {**self._count(unit, "error"), "error": str(error)}
-
-    def _count(self, unit: Unit | None, status: str) -> Event:
-        self.recent[unit].append(status != "normal")
-        return {"status": status, "alarm": sum(self.recent[unit]) >= self.needed}
+    def _counted(self, event: Event, unit: Unit | None, place: Place | None = None, repeats: bool = False) -> Event:
+        changes = ["data back"] * self.states[_FEED].alarm
+        self.states[_FEED].alarm = False
+        changes += self.rule.count(self.states[unit], event["status"], repeats)
+        if unit:  # files that could not be opened have an alarm of their own, which good ones clear
+            changes += self.rule.count(self.states[None], "normal")
+        event |= {"alarm": self.states[unit].alarm, "changes": changes}
+        self.journal.add(event, {key: self.states[key] for key in (unit, None, _FEED)}, place)
+        return event
 
 
 def _read(own: SectionDetector, block: Wave, rate: int) -> Wave:
@@ -142,23 +163,27 @@ def _verdict(own: SectionDetector, samples: Wave) -> Verdict:
     return own.verdict(own.score_windows(torch.tensor(samples)[None])[0].tolist(), 0, len(samples) / own.sample_rate)
 
 
-def _windows(own: SectionDetector, source: Source) -> Iterator[tuple[float, Wave, Wave | None, bool]]:
+def _windows(own: SectionDetector, source: Source) -> Iterator[tuple[float, Wave, Wave | None]]:
     """Yield every other one of the half-overlapping windows, and the last, which ends with the recording.
 
-    Each comes as its start, its samples, the window that was passed over before it, and whether it overlaps the
-    previous one.
+    Each comes as its start, its samples, and the window that was passed over before it.
     """
     skipped = None
     for number, (start, samples) in enumerate(own.audio.windows(source, own.sample_rate)):
         if number % 2 == 0:
-            yield start, samples, skipped[1] if skipped else None, False
+            yield start, samples, skipped[1] if skipped else None
         skipped = (start, samples) if number % 2 else None
     if skipped:
-        yield *skipped, None, True
+        yield *skipped, None
 
 
-def _no_data() -> Event:
-    return {"time": _stamp(datetime.now()), "status": "no data", "alarm": True}
+def _located(source: str, began: datetime, start: float, end: float) -> Event:
+    moment = _stamp(began + timedelta(seconds=start))
+    return {"time": moment, "source": source, "start": round(start, 3), "end": round(end, 3)}
+
+
+def _error(error: Exception) -> Event:
+    return {"status": "error", "error": str(error)}
 
 
 def _stamp(moment: datetime) -> str:

@@ -1,5 +1,6 @@
 import json
 import os
+import sqlite3
 import subprocess
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from support import ASD, RATE, sound, write
 
 from asd.data import Clip
 from asd.deploy import feeds
+from asd.deploy.alarms import AlarmRule, AlarmState
 from asd.deploy.monitor import Monitor
 
 
@@ -16,7 +18,7 @@ def test_a_stream_gets_statuses_and_an_alarm_needs_several_windows(saved, detect
     normal, faulty = [sound(seed) for seed in range(100, 105)], [sound(seed, "impacts") for seed in range(3)]
     windows = [faulty[0], *normal, *faulty, 0.3 * normal[0], np.zeros(2 * RATE)]
     stereo = np.stack([np.concatenate(windows), np.zeros(22 * RATE)], 1).astype("<f4")
-    options = ["--rate", str(RATE), "--channels", "2", "--format", "f32le"]
+    options = ["--rate", str(RATE), "--channels", "2", "--format", "f32le", "--once"]
     lines = subprocess.check_output([*ASD, "monitor", saved, "-", *options], input=stereo.tobytes() + b"\0")
     events = [json.loads(line) for line in lines.splitlines()]
     assert [e["status"] for e in events] == [
@@ -78,5 +80,81 @@ def test_each_bang_counts_once_wherever_it_falls(detector, seconds, times):
         clips = [Clip(write("a.wav", samples, subtype="FLOAT"), "pump")]
         events = list(monitor.files(clips, 100) if source == "file" else monitor.stream(blocks, RATE))
         assert {event["status"] for event in events} == {"normal", "interference"}
-        assert sum(*monitor.recent.values()) == len(times)
+        assert sum(monitor.states[detector.units[0]].recent) == len(times)
         assert not any(event["alarm"] for event in events)
+
+
+def test_a_stream_that_ends_is_an_alarm_and_a_failure(saved):
+    command = [*ASD, "monitor", saved, "-", "--rate", str(RATE), "--format", "f32le"]
+    ended = subprocess.run(command, input=sound(100).tobytes(), capture_output=True)
+    events = [json.loads(line) for line in ended.stdout.splitlines()]
+    assert [(event["status"], event["changes"]) for event in events] == [("normal", []), ("no data", ["data lost"])]
+    assert ended.returncode == 1
+
+
+def test_missing_data_is_raised_and_cleared_once(detector):
+    events = Monitor(detector).stream([None, None, sound(100), sound(101)], RATE)
+    assert [event["changes"] for event in events] == [["data lost"], [], ["data back"], []]
+
+
+@pytest.mark.parametrize(
+    ("statuses", "on_stop", "expected"),
+    [
+        ("aanannanaannnnnn", False, {3: "alarm raised", 14: "alarm cleared"}),
+        ("nssssssn", False, {1: "machine stopped", 7: "machine running"}),
+        ("nsss", True, {1: "machine stopped", 3: "alarm raised"}),
+        ("aaassssss", False, {2: "alarm raised", 3: "machine stopped"}),
+    ],
+)
+def test_an_alarm_is_raised_and_cleared_once_and_a_stop_is_none(statuses, on_stop, expected):
+    rule, state, names = AlarmRule(on_stop=on_stop), AlarmState(), {"a": "anomalous", "n": "normal", "s": "stopped"}
+    assert {n: change for n, key in enumerate(statuses) for change in rule.count(state, names[key])} == expected
+
+
+def judged(monitor, path):
+    return list(monitor.files([Clip(Path(path), "pump")], 100))
+
+
+def test_a_renamed_file_is_not_judged_again_and_a_growing_one_only_where_it_is_new(detector):
+    monitor, samples = Monitor(detector), np.concatenate([sound(100), sound(101, "impacts"), sound(102, seconds=6)])
+    events = []
+    for seconds in 4, 4.3, 4.6, 5, 5.5, 10:
+        events += judged(monitor, write("a.wav", samples[: round(seconds * RATE)]))
+    assert [event["end"] for event in events] == [2, 4, 4.3, 4.6, 5, 5.5, 6, 8, 10]
+    assert len(monitor.states[detector.units[0]].recent) == 5
+    assert not any(event["alarm"] for event in events)
+    assert not judged(monitor, Path("a.wav").rename("b.wav"))
+    assert len(judged(monitor, write("b.wav", sound(103)))) == 1
+
+
+def test_a_dead_microphones_equal_files_each_count(detector):
+    monitor, events = Monitor(detector), []
+    for second in range(3):
+        os.utime(write("a.wav", np.zeros(2 * RATE)), (second, second))
+        events += judged(monitor, "a.wav")
+    assert [event["alarm"] for event in events] == [False, False, True]
+
+
+def test_a_monitor_goes_on_from_the_history_of_one_that_stopped_within_a_file(cli, saved, detector):
+    write("in/a.wav", sound(100, "impacts", seconds=10))
+    Path("in/text.wav").write_text("no audio")
+    first = Monitor(detector, history=Path("h.sqlite")).files([Clip(Path("in/a.wav"), "pump")], 100)
+    assert [next(first)["alarm"] for _ in range(2)] == [False, False]
+
+    def run():
+        lines = cli("monitor", saved, "in", "--once", "--settle", 0, "--history", "h.sqlite").out.splitlines()
+        return [(event.get("start"), event["changes"]) for event in map(json.loads, lines)]
+
+    assert run() == [(4, ["alarm raised"]), (6, []), (8, []), (None, [])]
+    assert run() == []
+    stored = sqlite3.connect("h.sqlite").execute("SELECT start, status FROM windows").fetchall()
+    assert stored == [*((start, "anomalous") for start in range(0, 10, 2)), (None, "error")]
+
+
+def test_another_file_is_not_taken_for_a_history(cli, saved, healthy):
+    Path("notes.txt").write_text("my notes" * 100)
+    sqlite3.connect("other.sqlite").executescript("CREATE TABLE mine (x)")
+    for name in "notes.txt", "other.sqlite":
+        before = Path(name).read_bytes()
+        assert name in cli("monitor", saved, healthy, "--once", "--history", name, status=1).err
+        assert Path(name).read_bytes() == before
