@@ -17,10 +17,12 @@ def cancel(near: Tensor, far: Tensor) -> Tensor:
         far: The same moments, from the other microphone.
 
     Returns:
-        What is left of `near`, in its shape and type.
+        What is left of `near`, in its shape and type. It is digital silence wherever `far` is, so that a dead far
+            microphone is reported as one, and its uncancelled noise not as a fault.
     """
     length, window = near.shape[1], torch.hann_window(2 * _HOP).double()
-    (c_real, c_imaginary), (f_real, f_imaginary) = _spectra(near, window), _spectra(far, window)
+    far_hops = _hops(far)
+    (c_real, c_imaginary), (f_real, f_imaginary) = _spectra(_hops(near), window), _spectra(far_hops, window)
     power = (f_real.square() + f_imaginary.square()).sum(1, keepdim=True) + 1e-20
     h_real = (c_real * f_real + c_imaginary * f_imaginary).sum(1, keepdim=True) / power
     h_imaginary = (c_imaginary * f_real - c_real * f_imaginary).sum(1, keepdim=True) / power
@@ -28,12 +30,18 @@ def cancel(near: Tensor, far: Tensor) -> Tensor:
 
     frames = torch.fft.irfft(torch.view_as_complex(noise), 2 * _HOP) * window
     overlapped = (frames[:, :-1, _HOP:] + frames[:, 1:, :_HOP]) / (window[_HOP:].square() + window[:_HOP].square())
-    return (near.double() - overlapped.flatten(1).narrow(1, 0, length)).to(near.dtype)
+    alive = (far_hops.amax(2, keepdim=True) > far_hops.amin(2, keepdim=True))[:, 1:-1].to(near.dtype)
+    noise, alive = (own.flatten(1).narrow(1, 0, length) for own in (overlapped, alive.expand(-1, -1, _HOP)))
+    return (near.double() - noise).to(near.dtype) * alive
 
 
-def _spectra(waveforms: Tensor, window: Tensor) -> tuple[Tensor, ...]:
-    """Give the real and imaginary parts of half-overlapping frames, so that two frames cover every sample."""
+def _hops(waveforms: Tensor) -> Tensor:
+    """Pad with zeros so that two frames cover every sample, and cut into the shape (batch, hops, samples)."""
     length = waveforms.shape[1]
     hops = (length + _HOP - 1) // _HOP + 2
-    halves = functional.pad(waveforms, (_HOP, (hops - 1) * _HOP - length)).double().unflatten(1, (hops, _HOP))
-    return torch.view_as_real(torch.fft.rfft(torch.cat([halves[:, :-1], halves[:, 1:]], 2) * window)).unbind(3)
+    return functional.pad(waveforms, (_HOP, (hops - 1) * _HOP - length)).unflatten(1, (hops, _HOP))
+
+
+def _spectra(hops: Tensor, window: Tensor) -> tuple[Tensor, ...]:
+    """Give the real and imaginary parts of half-overlapping frames."""
+    return torch.view_as_real(torch.fft.rfft(torch.cat([hops[:, :-1], hops[:, 1:]], 2).double() * window)).unbind(3)

@@ -70,7 +70,10 @@ def monitor(options: Namespace) -> None:
             clips = feeds.new_files(Path(options.source), options.settle, not options.once, channel)
             _print_lines(watcher.files(clips, options.timeout or float("inf")))
             return
-        seconds = detector.profile(options.machine, options.section).audio.window
+        audio = detector.profile(options.machine, options.section).audio_settings
+        if (highest := max(own.channel for own in audio.microphones())) >= options.channels:
+            raise AsdError(f"the detector reads channel {highest}, counted from 0: give the stream's --channels")
+        seconds = audio.window
         size, timeout = round(seconds * options.rate), seconds + (options.timeout or 10)
         with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as stream:
             blocks = feeds.raw_blocks(stream, options.format, options.channels, size, timeout)

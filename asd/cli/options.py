@@ -124,16 +124,6 @@ def add_rate(parser: ArgumentParser, default: float | None = 0.05) -> None:
     parser.add_argument("--false-alarm-rate", type=float, default=default, metavar="RATE", help=summary)
 
 
-def add_noise_channel(parser: ArgumentParser) -> None:
-    """Add `--noise-channel`.
-
-    Args:
-        parser: A command's parser.
-    """
-    summary = "a microphone far from the machine, whose sound is cancelled (default: 1 for DCASE 2026, else none)"
-    parser.add_argument("--noise-channel", metavar="N|none", help=summary)
-
-
 def noise_from(options: Namespace) -> dict[str, int | None]:
     """Turn `--noise-channel` into a change of the recipe.
 
@@ -160,7 +150,8 @@ def add_training(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--channel", type=int, help="the audio channel, from 0 (default: 0, unless another is far louder)"
     )
-    add_noise_channel(parser)
+    summary = "a microphone far from the machine, whose sound is cancelled (default: 1 for DCASE 2026, else none)"
+    parser.add_argument("--noise-channel", metavar="N|none", help=summary)
     add_device(parser)
     group = parser.add_argument_group("changing the recipe")
     group.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="such as trainer.max_epochs=20")

@@ -24,7 +24,7 @@ def submit(options: Namespace) -> None:
 
     detector = shared.detector_from(options)
     if detector.recipe.get("quick") and not options.allow_trial:
-        raise AsdError(f"{options.detector}: its networks are shrunken; train without --quick, or add --allow-trial")
+        raise AsdError(f"{options.detector}: it is only a quick trial; train without --quick, or add --allow-trial")
     clips = [clip for clip in shared.clips_from(options) if clip.split in (None, "test")]
     if not clips:
         raise AsdError(f"{options.data[0]}: no test clips")

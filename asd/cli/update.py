@@ -23,7 +23,9 @@ def register(commands: shared.Commands) -> None:
     action.add_argument("--add", action="store_true", help="the clips are of a new machine or section")
     parser.add_argument("--recipe", metavar="NAME|FILE", help="with --add (default: the detector's)")
     parser.add_argument("--channel", type=int, help="with --add: the audio channel")
-    shared.add_noise_channel(parser)
+    parser.add_argument(
+        "--noise-channel", metavar="N|none", help="with --add: a far microphone (default: the detector's)"
+    )
 
 
 def update(options: Namespace) -> None:

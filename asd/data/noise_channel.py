@@ -1,6 +1,7 @@
 """Deciding whether a section has a second microphone whose sound is to be cancelled."""
 
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median
@@ -56,10 +57,11 @@ def with_noise_channel(audio: AudioSettings, recordings: Sequence[Recording], no
     def power(settings: AudioSettings, recording: Recording) -> float:
         return float(next(settings.read(recording.clip.path, [(0, audio.window)], audio.recorded_rate)).var()) + 1e-30
 
-    if median(power(both, own) / power(audio, own) for own in checked) < _LEAST_LEFT:
+    if (left := median(power(both, own) / power(audio, own) for own in checked)) < _LEAST_LEFT:
         raise AsdError(
             f"{checked[0].clip.path}: channel {noise} is a copy of channel {audio.channel}, so cancelling it leaves "
             "nothing. Train with --noise-channel none"
         )
-    log.info("%s: the sound of channel %d is cancelled from channel %d.", checked[0].clip.unit, noise, audio.channel)
+    note = f"the sound of channel {noise} is cancelled from channel {audio.channel}, by {-10 * math.log10(left):.1f} dB"
+    log.info("%s: %s.", checked[0].clip.unit, note, extra={"once": True})
     return both

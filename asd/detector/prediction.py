@@ -128,6 +128,9 @@ def predict_all(
     audio, rate = section.audio, section.sample_rate
     if channel is not None and isinstance(audio, AudioSettings):
         audio = replace(audio, channel=channel)
+    advice = "; check the microphone and the channel"
+    if isinstance(audio, AudioSettings) and audio.noise_channel is not None:
+        advice = f" on channel {audio.channel} or {audio.noise_channel}, or one is a copy of the other"
     unfinished: dict[Key, _Progress] = {}
 
     def windows() -> Iterator[tuple[tuple[_Progress, float], Wave]]:
@@ -141,7 +144,7 @@ def predict_all(
                     progress.windows_read, audible = progress.windows_read + 1, audible or not is_silent(samples)
                     yield (progress, start), samples
                 if not audible:
-                    raise SilentRecordingError(f"{source.name}: digital silence; check the microphone and the channel")
+                    raise SilentRecordingError(f"{source.name}: digital silence{advice}")
             except AsdError as error:
                 progress.error = error
             except OSError as error:

@@ -36,7 +36,7 @@ def add_sections(
         false_alarm_rate: By default it is that of the detector's first section.
         channel: The audio channel.
         device: Where the networks run.
-        changes: To the recipe, by dotted name.
+        changes: To the recipe, by dotted name. A noise channel that all the detector's sections have is kept.
 
     Returns:
         A detector of only the new sections, for their report.
@@ -48,6 +48,10 @@ def add_sections(
         # The stored settings are not used: they name classes to import, and a detector may be untrusted.
         if recipe is None and (recipe := detector.recipe.get("name")) not in shipped.names("recipes"):
             raise AsdError(f"{folder}: it was not trained with a shipped recipe; give one with --recipe")
+        noises = {getattr(own.audio, "noise_channel", None) for own in detector.sections.values()}
+        changes = (
+            {"noise_channel": noises.pop(), **(changes or {})} if len(noises) == 1 and None not in noises else changes
+        )
         plan = make_plan(clips, Recipe.load(str(recipe), changes), Path(scratch) / "fits", channel=channel)
         plan.known_faults = known_faults
         rate = false_alarm_rate or next(iter(detector.sections.values())).false_alarm_rate

@@ -88,7 +88,8 @@ class Cluster:
             executor.update_parameters(**resources | self.settings)
             job = executor.submit(_Resumable(), fit.folder)
         except (RuntimeError, NameError, ValueError, AssertionError) as error:
-            raise AsdError(f"cannot submit to the {self.name} cluster: {error}") from None
+            hint = "; for jobs without a GPU, add --device cpu" * (self.gpus and "gres" in str(error))
+            raise AsdError(f"cannot submit to the {self.name} cluster: {str(error).strip()}{hint}") from None
         (fit.folder / _JOB_ID).write_text(job.job_id)
         log.info("Submitted %s as job %s", fit.folder.name, job.job_id)
         return job

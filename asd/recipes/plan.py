@@ -129,4 +129,5 @@ class Plan:
             raise AsdError("\n  ".join([heading, *map(str, failures)]))
         for fit in self.fits:
             if figures := fit.failure_to_learn():
-                log.warning("The fit '%s' ended no better than chance: %s.", fit.name, figures)
+                name = f"'{fit.name}' in {fit.folder.name}"
+                log.warning("The fit %s ended no better than chance: %s.", name, figures, extra={"once": True})

@@ -17,6 +17,7 @@ from asd.settings import Settings
 from asd.shipped import CONFIGS
 
 _FIT_KEYS = ("model", "data", "trainer")
+_QUICK = {"trainer.max_epochs": 2, "data.min_batches": 1}  # for a recipe that has no `quick` of its own
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Recipe:
             The recipe.
         """
         content = _read(shipped.find(str(name), "recipes"))
+        content.setdefault("quick", dict(_QUICK))
         variants = content.pop("variants", {})
         for chosen in [variant] if isinstance(variant, str) else variant or []:
             if chosen not in variants:
@@ -68,7 +70,7 @@ class Recipe:
 
     @property
     def is_trial(self) -> bool:
-        """Whether the networks are shrunken, by `quick` or because `asd tune --quick` wrote the file."""
+        """Whether the fits are cut short, by `quick` or because `asd tune --quick` wrote the file."""
         return self.quick or bool(self.content.get("trial"))
 
     def system(self, machine: str | None = None) -> System:

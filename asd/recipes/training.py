@@ -136,6 +136,6 @@ def carry_out(plan: Plan, false_alarm_rate: float = 0.05, execution: Execution |
         if plan.fits:
             stack.enter_context(exclusive(plan.work))
             if plan.record["quick"]:
-                log.warning("This is a quick trial with shrunken networks; its scores say little about the recipe.")
+                log.warning("This is a quick trial with short or small fits; its scores say little about the recipe.")
         plan.run(execution)
         return assemble(plan, false_alarm_rate, execution.local_device)

@@ -1,8 +1,9 @@
 """Losses. A task adds up any of them, each times its weight."""
 
+import copy
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -29,6 +30,19 @@ class Targets:
         return Targets(self.classes[rows], {name: values[rows] for name, values in self.attributes.items()})
 
 
+class _Watched(dict[str, Tensor]):
+    """Notes a look for the logits that raises no error."""
+
+    wanted_logits = False
+
+    def __contains__(self, name: object) -> bool:
+        self.wanted_logits |= name == "logits"
+        return super().__contains__(name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return super().get(name) if name in self else default
+
+
 class Objective(Part):
     """Computes one loss from the network's outputs and the batch's targets.
 
@@ -37,7 +51,8 @@ class Objective(Part):
     """
 
     reads: ClassVar[tuple[str, ...]] = ("embedding", "logits")
-    """The outputs that it trains, among `embedding`, `logits`, `attributes` and `error`. No other head is built."""
+    """The outputs that it trains, among `embedding`, `logits`, `attributes` and `error`. No other head is built.
+    A subclass that does not set this is tried on made-up outputs, to see whether it reads the logits."""
 
     def __init__(self, weight: float = 1.0) -> None:
         super().__init__()
@@ -49,6 +64,28 @@ class Objective(Part):
         Args:
             network: The task's network.
         """
+
+    def trains_head(self, network: Network) -> bool:
+        """Find out whether the loss reads the class logits. If none does, they would stay random.
+
+        Args:
+            network: The task's network, with a head for the classes.
+
+        Returns:
+            What `reads` says if a subclass has set it, and otherwise whether the loss fails without the logits.
+        """
+        if self.reads is not Objective.reads:
+            return "logits" in self.reads
+        classes = torch.arange(4) % len(network.classes)
+        with torch.random.fork_rng(devices=[]):
+            try:
+                probe = copy.deepcopy(self)
+                probe.bind(network)
+                outputs = _Watched(embedding=torch.randn(4, network.size))
+                probe(outputs, Targets(classes, dict.fromkeys(network.attributes, 0 * classes)))
+            except Exception:  # the user's code may raise anything
+                return True
+        return outputs.wanted_logits
 
     def logits(self, outputs: Outputs) -> Tensor | None:
         """Classify by the objective's own parameters, for the accuracy that is logged.
@@ -83,6 +120,8 @@ class CrossEntropy(Objective):
             once the classes are told apart.
     """
 
+    reads = ("logits",)
+
     def __init__(self, weight: float = 1.0, label_smoothing: float = 0.0) -> None:
         super().__init__(weight)
         self.label_smoothing = label_smoothing
@@ -99,6 +138,8 @@ class Focal(Objective):
         weight: Its weight in the task's loss.
         gamma: The power of one minus the right class's probability.
     """
+
+    reads = ("logits",)
 
     def __init__(self, weight: float = 1.0, gamma: float = 2.0) -> None:
         super().__init__(weight)

@@ -1,6 +1,7 @@
 """A second microphone's sound is cancelled alike in training, scoring, monitoring and ONNX."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +52,22 @@ def test_it_finds_faults_that_the_noise_hides_and_never_calls_the_quieter_result
     both, near = asd.Detector.load(site / "d"), asd.train(site / "pump", channel=0)
     assert statuses(both, None).count("normal") >= 9
     assert statuses(both, "impacts").count("anomalous") >= statuses(near, "impacts").count("anomalous") + 4
+
+
+def test_a_dead_far_microphone_is_no_fault_of_the_machine(cli, site):
+    detector, dead = asd.Detector.load(site / "d"), stereo(100)
+    dead[RATE:, 1] = 0
+    assert detector.score(dead, RATE).status == "dead microphone"
+    assert [event["status"] for event in Monitor(detector).stream([dead * [1, 0]], RATE)] == ["dead microphone"]
+    assert "silence on channel 0 or 1" in cli("score", site / "d", write("a.wav", dead * [1, 0]), status=1).err
+
+
+def test_a_machine_that_is_added_gets_the_detectors_noise_channel(cli, site):
+    shutil.copytree(site / "d", "d")
+    for seed in range(30, 36):
+        write(f"fan/{seed}.wav", stereo(seed))
+    cli("update", "d", "fan", "--add")
+    assert asd.Detector.load("d").profile("fan").audio.noise_channel == 1
 
 
 def test_the_monitor_gives_the_score_of_each_window(site):

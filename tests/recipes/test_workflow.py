@@ -112,7 +112,7 @@ def test_a_recipe_that_was_tuned_as_a_trial_stays_one_and_is_not_submitted(cli, 
     Path("r.yaml").write_text(ENSEMBLE)
     cli("tune", tiny / "tonal", "--recipe", "r.yaml", "--quick", "--out", "t.yaml")
     cli("train", tiny / "tonal", "--recipe", "t.yaml", "--out", "d")
-    assert "shrunken" in cli("submit", "d", tiny / "tonal", "--out", "s", status=1).err
+    assert "only a quick trial" in cli("submit", "d", tiny / "tonal", "--out", "s", status=1).err
     cli("submit", "d", tiny / "tonal", "--out", "s", "--allow-trial")
 
 
@@ -151,3 +151,12 @@ def test_fit_takes_the_dotted_names_of_set_with_list_items(capsys, words):
 def test_a_list_item_that_does_not_exist_is_refused(cli):
     assert "list of 3" in cli("fit", "--config", "tdnn", "--model.objectives.3.weight=1", status=1).err
     assert "not a list" in cli("fit", "--config", "tdnn", "--model.backbone.0.width=1", status=1).err
+
+
+def test_quick_shortens_a_recipe_that_has_no_trial_of_its_own():
+    scores = "{s: {members: [net], scorer: {class_path: asd.scorers.Cosine}}}"
+    Path("r.yaml").write_text(f"members: {{net: {{config: tdnn}}}}\nscores: {scores}\noutput: s")
+    epochs = [
+        Recipe.load("r.yaml", quick=quick).system().members["net"].trainer["max_epochs"] for quick in (False, True)
+    ]
+    assert epochs == [20, 2]

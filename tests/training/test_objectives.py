@@ -89,3 +89,21 @@ def test_arcface_matches_pytorch_metric_learning_also_beyond_half_a_turn():
     ours.centres = torch.nn.Parameter(torch.cat([-EMBEDDING[:1] + 0.1, EMBEDDING[3:5]]))
     theirs.W.data = ours.centres.data.T
     assert loss(ours) == pytest.approx(theirs(EMBEDDING, CLASSES).item(), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("read", "has_head"),
+    [
+        (lambda outputs: outputs["embedding"], False),
+        (lambda outputs: outputs["logits"], True),
+        (lambda outputs: outputs.get("logits", outputs["embedding"]), True),
+    ],
+)
+def test_a_loss_of_the_users_gets_a_head_only_if_it_reads_one(read, has_head):
+    class Own(training.Objective):
+        def forward(self, outputs, targets):
+            return read(outputs).square().mean()
+
+    objectives = [training.ArcFace(), Own()]
+    task = training.Classification(frontend=nn.LogMel(), backbone=nn.FCNN, objectives=objectives, classes=["a", "b"])
+    assert ("logits" in task.network.output_names) == has_head

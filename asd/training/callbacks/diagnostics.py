@@ -101,7 +101,8 @@ def _no_better_than_chance(found: dict[str, Any]) -> str | None:
         right, chance = (found["predicted"] == found["target"]).float(), 1 / len(classes)
         accuracy = float(torch.stack([right[found["target"] == number].mean() for number in classes]).mean())
         if not accuracy > chance + 1.645 * math.sqrt(chance * (1 - chance) / len(right)):
-            return f"the mean accuracy over {len(classes)} classes is {accuracy:.0%}, and guessing gives {chance:.0%}"
+            figure = f"the mean accuracy over {len(classes)} classes is {accuracy:.0%}"
+            return f"{figure}, which on {len(right)} clips cannot be told from the {chance:.0%} of guessing"
     elif "error" in found:
         variance = float((found["square"].double().mean(0) - found["mean"].double().mean(0).square()).mean())
         if not (error := float(found["error"].mean())) < (1 - _LEAST_EXPLAINED) * variance:

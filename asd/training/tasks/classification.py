@@ -56,7 +56,8 @@ class Classification(NetworkTask):
             raise AsdError("a classifier needs its classes: give it `classes`, or fit it with a ClipDataModule")
         if len(data.classes) < 2:
             kind = f"values of '{self.attribute}'" if self.attribute else f"{self.target}s"
+            hint = "; model.target=condition classifies its attributes instead" * (self.target == "section")
             raise UnsuitableDataError(
-                f"a classifier needs at least two {kind}, and the data has only {data.classes[0]}"
+                f"a classifier needs at least two {kind}, and the data has only {data.classes[0]}{hint}"
             )
         super().build(data)

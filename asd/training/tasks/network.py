@@ -15,7 +15,7 @@ from asd.detector import Detector
 from asd.detector.decision import LASTING
 from asd.errors import AsdError
 from asd.nn import Backbone, Encoder, FrontEnd, LogSTFT, Network, Outputs, Precomputed
-from asd.parts import Description, check_kind, describe, rebuild
+from asd.parts import Description, check_kind, describe, rebuild, with_arguments
 from asd.scorers import Scorer
 from asd.training import checkpoints
 from asd.training.augmentation import features_of, masked
@@ -163,6 +163,8 @@ class NetworkTask(Task):
             reconstruct="error" in reads,
             head="logits" in reads,
         )
+        if network.head and not any(objective.trains_head(network) for objective in plan.objectives):
+            network = with_arguments(network, head=False)
         self.adopt(network)
 
     def adopt(self, network: Network) -> None:
