@@ -7,6 +7,7 @@ from typing import NamedTuple
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run side by side
 
 import pytest
+import torch
 from hypothesis import HealthCheck, settings
 from support import record_folder
 from zenodo import zenodo  # noqa: F401 - a fixture
@@ -30,6 +31,12 @@ class Run(NamedTuple):
 @pytest.fixture(autouse=True)
 def _own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    """A test's random weights do not depend on which tests its process ran before."""
+    torch.manual_seed(0)
 
 
 @pytest.fixture

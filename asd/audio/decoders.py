@@ -86,13 +86,13 @@ def _end_to_end(sources: Sequence[Source]) -> Source:
 
 def _open_part(part: Part) -> Source:
     with part.open() as file:
-        is_mp4, overrun = file.read(8)[4:] == b"ftyp", riff.overrun(file)
+        overrun = riff.overrun(file)
     if overrun == "stale":
         raise AsdError(
             f"{part.path}: the file goes on past the length in its header, as when a recorder is cut off; "
             "mend it with: ffmpeg -ignore_length 1 -i FILE out.flac"
         )
-    if source := None if is_mp4 or overrun else _open_sndfile(part):  # libsndfile takes any `.mp3` for MP3
+    if not (overrun or part.is_mp4()) and (source := _open_sndfile(part)):  # libsndfile takes any `.mp3` for MP3
         return source
     from asd.audio.ffmpeg import open_ffmpeg  # slow to import
 

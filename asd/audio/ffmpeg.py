@@ -59,10 +59,8 @@ def open_ffmpeg(part: Part, **options: str) -> Source:
             frames = round(seconds * track.rate)
             return Source(str(path), track.rate, track.channels, frames, decode, lossy=not track.codec.lossless)
     except av.FFmpegError as error:
-        raise AsdError(
-            f"{path}: truncated, or not audio that can be read ({error.strerror}); "
-            "convert it with: ffmpeg -i FILE out.wav"
-        ) from None
+        cause = "truncated or damaged" if part.is_mp4() else "not audio that can be read"  # its index comes last
+        raise AsdError(f"{path}: {cause} ({error.strerror}); convert it with: ffmpeg -i FILE out.wav") from None
 
 
 def survey(part: Part) -> tuple[float, bool]:

@@ -37,6 +37,15 @@ class Part:
         """
         return self.path.open("rb") if self.is_whole else io.BufferedReader(_Range(self))
 
+    def is_mp4(self) -> bool:
+        """Look at the first bytes.
+
+        Returns:
+            Whether they are those of an MP4, M4A or MOV file.
+        """
+        with self.open() as file:
+            return file.read(8)[4:] == b"ftyp"
+
 
 def parts_of(path: Path) -> list[Part]:
     """Find where a file's own kind of header occurs again. The result is cached until the file changes.

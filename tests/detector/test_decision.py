@@ -88,6 +88,7 @@ def test_a_fault_is_not_hidden_by_a_stop_or_a_bang(detector):
     assert detector.score(sound(100, "impacts") + with_bangs([1], 2) - sound(100), RATE).status == "anomalous"
 
 
+@pytest.mark.slow
 def test_every_interface_gives_the_same_status(cli, saved, detector):
     paths = [write(f"new/{number}.wav", CASES[status], subtype="FLOAT") for number, status in enumerate(STATUSES)]
     cli("score", saved, "new", "--out", "scores.csv")

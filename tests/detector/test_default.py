@@ -46,6 +46,7 @@ def test_a_fault_at_12_khz_is_caught_and_narrower_audio_is_refused():
         detector.score(sound(50, seconds=1), RATE)
 
 
+@pytest.mark.slow
 def test_long_recordings_are_seldom_flagged_for_their_length_and_one_faulty_window_is_found():
     normal = []
     for kind in "tonal", "impulsive", "broadband":

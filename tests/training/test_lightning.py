@@ -355,7 +355,11 @@ def test_a_trainer_is_used_again_without_a_notice_and_with_other_data(tiny, capl
 def test_the_tuner_finds_a_rate_and_the_fit_uses_it(tiny):
     task, trainer = small_task(), Trainer(max_epochs=10, **QUIET)
     data = training.ClipDataModule(tiny / "tonal", batch_size=8)
-    found = Tuner(trainer).lr_find(task, datamodule=data, num_training=30, early_stop_threshold=None).suggestion()
+    found = (
+        Tuner(trainer)
+        .lr_find(task, datamodule=data, min_lr=1e-3, num_training=30, early_stop_threshold=None)
+        .suggestion()
+    )
     trainer.fit(task, data)
     assert trainer.optimizers[0].param_groups[0]["lr"] == found != 1e-4
 
