@@ -172,7 +172,8 @@ def test_the_tolerance_keeps_the_rate_on_a_thousand_clips_of_a_slightly_other_sp
 
 @pytest.mark.slow
 def test_an_hour_of_normal_sound_passes_and_one_faulty_window_in_it_is_found():
-    detector, hour = asd.train(record_folder("m", range(30), seconds=10)), sound(100, seconds=3600)
+    detector = asd.train(record_folder("m", range(30), seconds=10))
+    hour = np.concatenate([sound(seed, seconds=600) for seed in range(100, 106)])  # making it at once takes 12 GB
     assert not detector.score(hour, RATE).anomalous
     hour[2000 * RATE : 2010 * RATE] = sound(72, "impacts", seconds=10)
     verdict = detector.score(hour, RATE)

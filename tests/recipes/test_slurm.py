@@ -4,6 +4,7 @@ import os
 import shlex
 import signal
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -94,7 +95,8 @@ def test_a_requeued_fit_keeps_its_snapshots_and_the_next_fit_starts_afresh(cli, 
 
 def start_training(tiny, *options):
     command = [*ASD, "train", tiny / "tonal", *AE, "--out", "d", *SLURM, *LINGER, *options]
-    return subprocess.Popen([str(word) for word in command], stderr=subprocess.PIPE, text=True)
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
+    return subprocess.Popen([str(word) for word in command], stderr=subprocess.PIPE, text=True, preexec_fn=heed)
 
 
 def test_a_job_that_times_out_is_requeued_and_goes_on_from_its_last_epoch(tiny):
