@@ -9,6 +9,9 @@ from support import ASD, SMALL_TDNN, rows
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from wandb.proto.wandb_internal_pb2 import Record
 
+from asd import AsdError
+from asd.training.tracking import check_trackers
+
 pytestmark = pytest.mark.slow
 
 SCALARS = {"train/loss", "train/cross_entropy", "train/batch_hard_triplet", "train/attribute_heads", "train/lr"}
@@ -59,3 +62,14 @@ def test_a_recipes_fits_are_separate_runs_of_one_group(tiny):
     runs = [next(r.run for r in wandb_records(path) if r.HasField("run")) for path in Path().rglob("*.wandb")]
     assert [run.run_group for run in runs] == ["baseline-ae-d.fits"] * 2
     assert len({run.run_id for run in runs}) == 2
+
+
+@pytest.mark.parametrize("name", [".netrc", "_netrc"])
+def test_a_login_is_found_also_under_its_name_on_windows(monkeypatch, name):
+    for variable in "WANDB_API_KEY", "NETRC":
+        monkeypatch.delenv(variable, raising=False)
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    with pytest.raises(AsdError, match="needs a key"):
+        check_trackers(["wandb-online"])
+    Path(name).write_text("machine api.wandb.ai\n  login user\n  password none\n")
+    check_trackers(["wandb-online"])
