@@ -92,12 +92,14 @@ class StoredNetwork:
     def contents(self) -> dict[str, bytes | Path]:
         """Give what a detector stores. An encoder's weights are kept apart, so that equal ones are stored once.
 
+        A network that was read from a detector keeps its files, since it goes on reading them after it is saved there.
+
         Returns:
             The bytes or the file of the `weights`, and of the `encoder` if the network holds one.
         """
         if self.weights and self.encoder_weights:
             return {"weights": self.weights, "encoder": self.encoder_weights}
-        if self.weights and public_name(Encoder) not in str(self.description["init_args"]):
+        if self.weights and (self.verify or public_name(Encoder) not in str(self.description["init_args"])):
             return {"weights": self.weights}
         state = self.module.state_dict()
         encoder = {key: state.pop(key) for key in list(state) if _OF_ENCODER.search(key) and ".lora_" not in key}

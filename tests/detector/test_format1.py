@@ -43,6 +43,13 @@ def test_a_detector_with_trained_networks_gives_the_scores_it_gave(saved_again):
             assert {key: getattr(verdict, key) for key in expected} == pytest.approx(expected, abs=1e-3)
 
 
+def test_a_detector_with_an_encoder_still_scores_after_it_is_saved_over_itself():
+    stored = asd.Detector.load(shutil.copytree(FOLDER / "networks", "d"))
+    stored.save("d")
+    expected = json.loads((FOLDER / "networks.json").read_text())["normal.flac"]["00"]["score"]
+    assert stored.score(FOLDER / "normal.flac", section=0).score == pytest.approx(expected, abs=1e-3)
+
+
 @pytest.mark.parametrize("name", ["detector", "networks"])
 def test_a_detector_can_be_taught_and_explained(cli, name):
     shutil.copytree(FOLDER / name, "d")
