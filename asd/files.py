@@ -99,6 +99,19 @@ def check_output(path: Path | None, signature: bytes) -> None:
             raise AsdError(f"{path}: it exists and is not an earlier result, so it is left alone; choose another name")
 
 
+def file_version(path: Path) -> tuple[int, int, int]:
+    """Make the key under which something about a file is cached.
+
+    Args:
+        path: The file.
+
+    Returns:
+        A value that changes when the file is written to or replaced.
+    """
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_ctime_ns
+
+
 def share(source: Path, target: Path) -> None:
     """Give one file the content of another, as a hard link if possible and otherwise as a copy.
 

@@ -12,32 +12,16 @@ import soundfile
 from asd.audio import riff
 from asd.audio.joined import Part, parts_of
 from asd.audio.sources import BLOCK, CODEC_SLACK, Source
-from asd.audio.streams import Wave
+from asd.audio.streams import Wave, skip
 from asd.errors import AsdError
 from asd.files import StrPath
 
 _HEADERLESS = {".raw", ".pcm"}
-SUFFIXES = {
-    *(
-        ".wav",
-        ".wave",
-        ".bwf",
-        ".rf64",
-        ".w64",
-        ".flac",
-        ".aif",
-        ".aiff",
-        ".aifc",
-        ".caf",
-        ".au",
-        ".ape",
-        ".wv",
-        ".tta",
-    ),
-    *(".ogg", ".oga", ".opus", ".mp2", ".mp3", ".m4a", ".m4b", ".aac", ".ac3", ".amr", ".wma", ".mka", ".weba"),
-    *(".mp4", ".m4v", ".mov", ".3gp", ".3gpp", ".mkv", ".webm", ".avi", ".flv", ".mpg", ".mts", ".wmv"),
-    *_HEADERLESS,
-}
+_LOSSLESS = {".wav", ".wave", ".bwf", ".rf64", ".w64", ".flac", ".aif", ".aiff", ".aifc", ".caf", ".au"}
+_LOSSLESS |= {".ape", ".wv", ".tta"}
+_LOSSY = {".ogg", ".oga", ".opus", ".mp2", ".mp3", ".m4a", ".m4b", ".aac", ".ac3", ".amr", ".wma", ".mka", ".weba"}
+_VIDEO = {".mp4", ".m4v", ".mov", ".3gp", ".3gpp", ".mkv", ".webm", ".avi", ".flv", ".mpg", ".mts", ".wmv"}
+SUFFIXES = _LOSSLESS | _LOSSY | _VIDEO | _HEADERLESS
 """The files of a folder that are taken for audio. One of them that cannot be read is reported, not skipped."""
 
 _NO_LENGTH = 2**63 - 1  # libsndfile's count of frames where a header gives none
@@ -75,10 +59,7 @@ def _end_to_end(sources: Sequence[Source]) -> Source:
         raise AsdError(f"{first.name}: it joins recordings of different sample rates or channels; keep them apart")
 
     def decode(start: int) -> Iterator[Wave]:
-        for block in (block for source in sources for block in source._decode(0)):
-            if start < len(block):
-                yield block[start:]
-            start = max(start - len(block), 0)
+        return skip((block for source in sources for block in source._decode(0)), start)
 
     frames, lossy = sum(source.frames for source in sources), any(source.lossy for source in sources)
     return replace(first, frames=frames, lossy=lossy, _decode=decode)
@@ -121,13 +102,8 @@ def _open_sndfile(part: Part) -> Source | None:
 
     try:
         with _sndfile(part) as file:
-            rate, channels, frames, kind, log = (
-                file.samplerate,
-                file.channels,
-                file.frames,
-                file.format,
-                file.extra_info,
-            )
+            rate, channels, frames = file.samplerate, file.channels, file.frames
+            kind, log = file.format, file.extra_info
     except soundfile.LibsndfileError:
         return None
     if _logs_truncation(log):

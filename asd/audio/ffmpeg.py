@@ -12,8 +12,9 @@ import numpy as np
 
 from asd.audio.joined import Part
 from asd.audio.sources import BLOCK, Source
-from asd.audio.streams import Wave
+from asd.audio.streams import Wave, skip
 from asd.errors import AsdError
+from asd.files import file_version
 
 # Playlists are left out, since they would make FFmpeg open other files and addresses.
 _CONTAINERS = "aac,ac3,aiff,amr,ape,asf,au,avi,caf,eac3,flac,flv,matroska,mov,mp3,mpeg,mpegts,ogg,tta,w64,wav,wv"
@@ -33,15 +34,13 @@ def open_ffmpeg(part: Part, **options: str) -> Source:
     """
     path = part.path
 
-    def decode(start: int) -> Iterator[Wave]:
+    def decode() -> Iterator[Wave]:
         try:
             with _track(part, options) as track:
                 to_float = av.AudioResampler("fltp", frame_size=BLOCK)
                 for packed in chain(_frames(track), [None]):  # None flushes the last block
                     for frame in to_float.resample(packed):
-                        if start < frame.samples:
-                            yield frame.to_ndarray().astype(np.float32, copy=False).T[start:]
-                        start = max(start - frame.samples, 0)
+                        yield frame.to_ndarray().astype(np.float32, copy=False).T
         except av.FFmpegError as error:
             raise AsdError(f"{path}: truncated or damaged ({error.strerror})") from None
         except ValueError:
@@ -56,8 +55,10 @@ def open_ffmpeg(part: Part, **options: str) -> Source:
                 seconds = survey(part)[0]
             if not (track.codec_context and track.rate):
                 raise AsdError(f"{path}: not audio that can be read; convert it with: ffmpeg -i FILE out.wav")
-            frames = round(seconds * track.rate)
-            return Source(str(path), track.rate, track.channels, frames, decode, lossy=not track.codec.lossless)
+            frames, lossy = round(seconds * track.rate), not track.codec.lossless
+            return Source(
+                str(path), track.rate, track.channels, frames, lambda start: skip(decode(), start), lossy=lossy
+            )
     except av.FFmpegError as error:
         cause = "truncated or damaged" if part.is_mp4() else "not audio that can be read"  # its index comes last
         raise AsdError(f"{path}: {cause} ({error.strerror}); convert it with: ffmpeg -i FILE out.wav") from None
@@ -73,13 +74,13 @@ def survey(part: Part) -> tuple[float, bool]:
         The seconds that are there, and whether an MP3 header before them states a length.
     """
     try:
-        return _survey(part, part.path.stat().st_ctime_ns)
+        return _survey(part, file_version(part.path))
     except av.FFmpegError as error:
         raise AsdError(f"{part.path}: truncated or damaged ({error.strerror})") from None
 
 
 @lru_cache(maxsize=1024)
-def _survey(part: Part, _version: int) -> tuple[float, bool]:
+def _survey(part: Part, _version: object) -> tuple[float, bool]:
     with _track(part, {}) as track, part.open() as file:
         first, ticks = None, 0
         for packet in track.container.demux(track):

@@ -9,6 +9,8 @@ from itertools import count, pairwise
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from asd.files import file_version
+
 _SIZED = (b"RIFF", b"FORM")  # WAV and AIFF state their whole size
 _SIGNATURES = [  # a literal to search for, and the whole start of a FLAC, Ogg, MP4 or Matroska file
     (b"fLaC", rb"fLaC[\0\x80]\0\0\x22"),
@@ -56,9 +58,8 @@ def parts_of(path: Path) -> list[Part]:
     Returns:
         Its recordings, of which there is usually one.
     """
-    status = path.stat()
-    starts = _starts(path, (status.st_ino, status.st_size, status.st_ctime_ns))
-    return [Part(path, start, stop, len(starts) == 1) for start, stop in pairwise([*starts, status.st_size])]
+    starts = _starts(path, file_version(path))
+    return [Part(path, start, stop, len(starts) == 1) for start, stop in pairwise([*starts, path.stat().st_size])]
 
 
 @lru_cache(maxsize=1024)

@@ -32,6 +32,22 @@ def resample(blocks: Iterable[Wave], rate: int, new_rate: int) -> Iterator[Wave]
     yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
 
 
+def skip(blocks: Iterable[Wave], count: int) -> Iterator[Wave]:
+    """Drop the first frames, for a decoder that cannot seek.
+
+    Args:
+        blocks: Consecutive blocks, with time as their first axis.
+        count: How many frames to drop.
+
+    Yields:
+        The blocks from there on.
+    """
+    for block in blocks:
+        if count < len(block):
+            yield block[count:]
+        count = max(count - len(block), 0)
+
+
 def cut(blocks: Iterable[Wave], spans: Iterable[tuple[int, int]]) -> Iterator[Wave]:
     """Cut spans out of one channel in a single pass.
 

@@ -83,10 +83,6 @@ def _print_plan(plan: "Plan", options: Namespace) -> None:
 def _duration(seconds: float | None) -> str:
     if not seconds:
         return "unknown" if seconds is None else "done"
-    return (
-        f"{math.ceil(seconds)} s"
-        if seconds < 90
-        else f"{seconds / 60:.0f} min"
-        if seconds < 5400
-        else f"{seconds / 3600:.1f} h"
-    )
+    if seconds < 90:
+        return f"{math.ceil(seconds)} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

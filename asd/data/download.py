@@ -9,12 +9,12 @@ import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path, PurePosixPath
 
 import httpx
 from tqdm import tqdm
 
+import asd
 from asd.data.retries import cause_of, retried
 from asd.errors import AsdError, unknown
 from asd.files import exclusive, file_digest
@@ -85,7 +85,7 @@ def download(
     records = [record for part, record in zip(PARTS, RECORDS[dataset], strict=False) if part in parts]
     if not records:
         raise AsdError(f"{dataset} has only the part '{PARTS[0]}'")
-    headers = {"User-Agent": f"asd/{version('asd-suite')} (anomalous sound detection) httpx/{httpx.__version__}"}
+    headers = {"User-Agent": f"asd/{asd.__version__} (anomalous sound detection) httpx/{httpx.__version__}"}
     try:
         with (
             exclusive(out),

@@ -55,6 +55,18 @@ def read_folder(root: Path, passed_over: list[Path] | None = None) -> list[Clip]
     return clips
 
 
+def supplemental_folder(clip: Clip) -> Path:
+    """Say where DCASE 2025 keeps a machine's supplemental clips.
+
+    Args:
+        clip: One of the machine's training clips.
+
+    Returns:
+        The folder, which need not exist.
+    """
+    return clip.path.absolute().parent.parent / "supplemental"
+
+
 def _is_structural(name: str) -> bool:
     name = name.lower()
     return name in LABELS or name in SPLITS or name in _TEST_FOLDERS_2021 or bool(_ID_FOLDER.fullmatch(name))

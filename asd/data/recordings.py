@@ -16,6 +16,7 @@ from asd.audio.silence import MOMENTS, SILENCE, is_silent, silent_moments
 from asd.data.clip import Clip
 from asd.data.duplicates import fingerprint_of
 from asd.errors import AsdError, SilentRecordingError, attempt
+from asd.files import file_version
 from asd.progress import track
 
 
@@ -49,8 +50,7 @@ def examine(clip: Clip, channel: int = 0) -> Recording:
     """
     if not clip.path.is_file():
         raise AsdError(f"{clip.path}: no such file")
-    status = clip.path.stat()
-    return Recording(clip, *_examine(clip.path, channel, (status.st_ino, status.st_size, status.st_ctime_ns)))
+    return Recording(clip, *_examine(clip.path, channel, file_version(clip.path)))
 
 
 def examine_all(clips: Sequence[Clip], channel: int = 0) -> list[Recording | AsdError]:

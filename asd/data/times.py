@@ -5,8 +5,6 @@ import re
 from collections.abc import Collection
 from datetime import datetime
 
-from dateutil import parser
-
 from asd.data.clip import Clip
 from asd.errors import AsdError
 
@@ -63,6 +61,8 @@ def _year_first(text: str) -> datetime | None:
 
 def _parse(text: str, day_first: bool) -> datetime | None:
     """A text that lacks part of the date gives another result with another default."""
+    from dateutil import parser  # most commands read no times
+
     with contextlib.suppress(ValueError, OverflowError):
         one, other = (parser.parse(text, default=datetime(2000 + n, n, n), dayfirst=day_first) for n in (1, 3))
         if one == other and not re.fullmatch(r"\d{1,7}([.,]\d+)?", text):

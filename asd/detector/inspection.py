@@ -13,6 +13,7 @@ from asd.detector.detector import Detector
 from asd.detector.fusion import NetworkOutputs
 from asd.detector.prediction import Prediction, predict
 from asd.detector.section import SectionDetector
+from asd.detector.verdict import Verdict
 from asd.errors import AsdError, require_all
 from asd.files import replacing
 
@@ -64,6 +65,25 @@ def member_scores(section: SectionDetector, source: Input) -> dict[str, float]:
         The scores of the recording's worst window, by the member's name.
     """
     return scores_of(section, predict(section, source).outputs)
+
+
+def score_by_member(detector: Detector, clips: Sequence[Clip]) -> list[tuple[Verdict, dict[str, float]] | AsdError]:
+    """Score many files in batches, and keep what each member of the last fusion gave.
+
+    Args:
+        detector: The detector.
+        clips: The files.
+
+    Returns:
+        For each clip in order, its verdict and the members' scores by name, or the reason why it has none.
+    """
+    results = {
+        index: own
+        if isinstance(own, AsdError)
+        else (own.verdict, scores_of(detector.profile(clip=clips[index]), own.outputs))
+        for index, own in detector.predict_clips(clips)
+    }
+    return [results[index] for index in range(len(clips))]
 
 
 def write_embeddings(

@@ -24,8 +24,8 @@ _STOPPED_DB = 8
 _SUSPECT_DEVIATIONS = 2.5
 _FENCE = 1.0  # times the distance from the median to the highest usual score, beyond that score
 _FENCE_SCORES = 16  # among fewer, one window is too large a share to be called rare, so the fence moves far out
-_MOST_REFERENCES = 1000  # windows; screening against all of them would take quadratic time
 _GAP = 3.0  # the same for scores with a long tail, beyond the highest usual score itself
+_MOST_REFERENCES = 1000  # windows; screening against all of them would take quadratic time
 
 
 class Screening(NamedTuple):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from asd.data import Clip, Unit
+from asd.data.folders import supplemental_folder
 
 _DEVELOPMENT = "ToyCar ToyTrain bearing fan gearbox slider valve"
 _TRAINING_CLIPS_2020 = 20119
@@ -23,7 +24,7 @@ def _units(machines: str, sections: Iterable[int] = (0,)) -> frozenset[Unit]:
 
 
 def _has_supplements(training: Sequence[Clip]) -> bool:
-    return (training[0].path.parent.parent / "supplemental").is_dir()
+    return supplemental_folder(training[0]).is_dir()
 
 
 _DEVELOPMENT_2020 = _Set(

@@ -52,10 +52,8 @@ class Encoder(Extractor):
             raise AsdError(f"this encoder has the layers 1 to {self.family.layers}, and no layer {layer}")
         self.model, self.layer, self.pooling = self.family.model.requires_grad_(False).eval(), layer, pooling
         mean, deviation = getattr(getattr(self.model, "config", None), "fbank_statistics", (mean, deviation))
-        self.filterbank, self._statistics = (
-            self.family.filterbank(mean, deviation),
-            {"mean": mean, "deviation": deviation},
-        )
+        self.filterbank = self.family.filterbank(mean, deviation)
+        self._statistics = {"mean": mean, "deviation": deviation}
         self.sample_rate, self.frames = self.family.sample_rate, self.family.frames
         self.bands, self.size = self.family.shape(self.filterbank.bank.shape[1], layer)
         self.register_state_dict_post_hook(encoder_keys.to_published)
@@ -102,9 +100,8 @@ class Encoder(Extractor):
         tokens = self.tokens(padded.reshape(-1, self.frames, bins))
         steps = tokens.shape[2]
         tokens = tokens.reshape(batch, -1, self.bands, steps, self.size)
-        starts = torch.arange(pieces)[:, None] * self.frames + torch.arange(steps) * (
-            self.family.stride or self.frames // steps
-        )
+        stride = self.family.stride or self.frames // steps
+        starts = torch.arange(pieces)[:, None] * self.frames + torch.arange(steps) * stride
         covered = (starts < frames).to(tokens)[None, :, None, :, None]
         if self.pooling == "max":
             return tokens.masked_fill(covered == 0, -torch.inf).amax((1, 3))

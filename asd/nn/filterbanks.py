@@ -45,7 +45,27 @@ class KaldiFilterbank(nn.Module):
         return ((power @ self.bank).clamp(min=torch.finfo().eps).log() - self.mean) / (2 * self.deviation)
 
 
-class WhisperFilterbank(nn.Module):
+class _SlaneyFilterbank(nn.Module):
+    """Centred Hann frames through Slaney's mel filters, 10 ms apart."""
+
+    window: Tensor
+    bank: Tensor
+
+    def __init__(self, bins: int, rate: int, n_fft: int, band: tuple[float, float]) -> None:
+        from torchaudio.functional import melscale_fbanks
+
+        super().__init__()
+        self.n_fft, self.hop = n_fft, rate // 100
+        bank = melscale_fbanks(n_fft // 2 + 1, *band, bins, rate, "slaney", "slaney")
+        self.register_buffer("window", torch.hann_window(n_fft), persistent=False)
+        self.register_buffer("bank", bank, persistent=False)
+
+    def _log10(self, waveform: Tensor) -> Tensor:
+        padded = functional.pad(at_least(waveform, self.n_fft)[:, None], (self.n_fft // 2,) * 2, "reflect")[:, 0]
+        return (power_frames(padded, self.window, self.hop) @ self.bank).clamp(min=1e-10).log10()
+
+
+class WhisperFilterbank(_SlaneyFilterbank):
     """Whisper's log-mel: 25 ms every 10 ms, limited to 80 dB below each clip's peak.
 
     Args:
@@ -53,15 +73,9 @@ class WhisperFilterbank(nn.Module):
     """
 
     padding = -1.0
-    window: Tensor
-    bank: Tensor
 
     def __init__(self, bins: int) -> None:
-        from torchaudio.functional import melscale_fbanks
-
-        super().__init__()
-        self.register_buffer("window", torch.hann_window(400), persistent=False)
-        self.register_buffer("bank", melscale_fbanks(201, 0, 8000, bins, 16000, "slaney", "slaney"), persistent=False)
+        super().__init__(bins, 16000, 400, (0, 8000))
 
     def forward(self, waveform: Tensor) -> Tensor:
         """Compute the scaled log-mel spectrogram.
@@ -72,12 +86,11 @@ class WhisperFilterbank(nn.Module):
         Returns:
             Features of shape (batch, frames, bins).
         """
-        padded = functional.pad(at_least(waveform, 400)[:, None], (200, 200), "reflect")[:, 0]
-        levels = (power_frames(padded, self.window, 160)[:, :-1] @ self.bank).clamp(min=1e-10).log10()
+        levels = self._log10(waveform)[:, :-1]
         return (torch.maximum(levels, levels.amax((1, 2), keepdim=True) - 8) + 4) / 4
 
 
-class ClapFilterbank(nn.Module):
+class ClapFilterbank(_SlaneyFilterbank):
     """CLAP's log-mel in dB: 21 ms every 10 ms, from 50 Hz to 14 kHz.
 
     Args:
@@ -85,15 +98,9 @@ class ClapFilterbank(nn.Module):
     """
 
     padding = -100.0
-    window: Tensor
-    bank: Tensor
 
     def __init__(self, bins: int) -> None:
-        from torchaudio.functional import melscale_fbanks
-
-        super().__init__()
-        self.register_buffer("window", torch.hann_window(1024), persistent=False)
-        self.register_buffer("bank", melscale_fbanks(513, 50, 14000, bins, 48000, "slaney", "slaney"), persistent=False)
+        super().__init__(bins, 48000, 1024, (50, 14000))
 
     def forward(self, waveform: Tensor) -> Tensor:
         """Compute the log-mel spectrogram.
@@ -104,5 +111,4 @@ class ClapFilterbank(nn.Module):
         Returns:
             Features of shape (batch, frames, bins).
         """
-        padded = functional.pad(at_least(waveform, 1024)[:, None], (512, 512), "reflect")[:, 0]
-        return 10 * (power_frames(padded, self.window, 480) @ self.bank).clamp(min=1e-10).log10()
+        return 10 * self._log10(waveform)

@@ -49,9 +49,8 @@ def add_sections(
         if recipe is None and (recipe := detector.recipe.get("name")) not in shipped.names("recipes"):
             raise AsdError(f"{folder}: it was not trained with a shipped recipe; give one with --recipe")
         noises = {getattr(own.audio, "noise_channel", None) for own in detector.sections.values()}
-        changes = (
-            {"noise_channel": noises.pop(), **(changes or {})} if len(noises) == 1 and None not in noises else changes
-        )
+        if len(noises) == 1 and None not in noises:
+            changes = {"noise_channel": noises.pop(), **(changes or {})}
         plan = make_plan(clips, Recipe.load(str(recipe), changes), Path(scratch) / "fits", channel=channel)
         plan.known_faults = known_faults
         rate = false_alarm_rate or next(iter(detector.sections.values())).false_alarm_rate

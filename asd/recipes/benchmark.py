@@ -10,7 +10,7 @@ from pathlib import Path
 from asd.data import Clip
 from asd.detector import Detector, Verdict
 from asd.detector.assessment import held_out_results, outcomes
-from asd.detector.inspection import scores_of
+from asd.detector.inspection import score_by_member
 from asd.errors import AsdError, require_all
 from asd.files import exclusive
 from asd.recipes.execution import Execution
@@ -71,12 +71,11 @@ def _run(detector: Detector, tested: Sequence[Clip]) -> Run:
     def score(clips: list[Clip]) -> list[Verdict | AsdError]:
         if copies := len(tested) - len(clips):
             log.warning("%d test clips are bad or are copies of training clips, and are not scored anew.", copies)
-        results: dict[int, Verdict | AsdError] = {}
-        for index, own in detector.predict_clips(clips):
-            results[index] = own if isinstance(own, AsdError) else own.verdict
-            if not isinstance(own, AsdError):
-                by_member[clips[index].path] = scores_of(detector.profile(clip=clips[index]), own.outputs)
-        return [results[index] for index in range(len(clips))]
+        results = score_by_member(detector, clips)
+        by_member.update(
+            (c.path, own[1]) for c, own in zip(clips, results, strict=True) if not isinstance(own, AsdError)
+        )
+        return [own if isinstance(own, AsdError) else own[0] for own in results]
 
     verdicts = require_all(held_out_results(detector, tested, score=score))
     whole = dict(zip((clip.path for clip, _ in verdicts), outcomes(detector, verdicts), strict=True))

@@ -8,7 +8,7 @@ import numpy as np
 
 from asd import settings
 from asd.data import Clip
-from asd.detector.inspection import scores_of
+from asd.detector.inspection import score_by_member
 from asd.errors import AsdError, require_all
 from asd.evaluation import Outcome, evaluate
 from asd.progress import track
@@ -75,12 +75,8 @@ def tune(
                     f"{unit}: a member of the recipe {recipe.name} is left out, so its weight cannot be searched"
                 )
         detector = carry_out(plan, execution=execution)
-        results = {
-            index: own if isinstance(own, AsdError) else scores_of(detector.profile(clip=tested[index]), own.outputs)
-            for index, own in detector.predict_clips(tested)
-        }
         clips += tested
-        rows += [[scores[name] for name in names] for scores in require_all(results[i] for i in range(len(tested)))]
+        rows += [[scores[name] for name in names] for _, scores in require_all(score_by_member(detector, tested))]
     table, grid = np.array(rows), np.array(list(convex_grid(len(names), steps))) / steps
     tuned, crossed, weights = np.zeros(len(clips)), np.zeros(len(clips)), {}
     machines, numbers = np.unique([clip.machine for clip in clips], return_inverse=True)

@@ -112,8 +112,7 @@ class ClipDataModule(LightningDataModule):
             requirements: What the task asks for.
         """
         if requirements.labelling != self.requirements.labelling:
-            for name in "_labels", "examples":
-                vars(self).pop(name, None)
+            self._forget_examples()
         self.requirements = requirements
 
     def use_noise_channel(self, noise_channel: NoiseChannel) -> None:
@@ -124,8 +123,7 @@ class ClipDataModule(LightningDataModule):
         """
         if noise_channel != self.noise_channel:
             self.noise_channel, self._cut = noise_channel, {}
-            for name in "_labels", "examples":
-                vars(self).pop(name, None)
+            self._forget_examples()
 
     def use_windows(self, sections: Mapping[Unit, Sequence[Window]]) -> None:
         """Take windows that are already cut, in place of reading `root`.
@@ -326,6 +324,10 @@ class ClipDataModule(LightningDataModule):
             "generator": torch.Generator(),
             **workers,
         }
+
+    def _forget_examples(self) -> None:
+        for name in "_labels", "examples":
+            vars(self).pop(name, None)
 
     def _read_sections(self) -> dict[Unit, Sequence[Window]]:
         everything = self.requirements.labelling.uses_other_sections

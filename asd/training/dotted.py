@@ -31,14 +31,10 @@ def with_dotted_settings(parser: LightningArgumentParser, arguments: Sequence[st
             word = f"--{assignment}"
         option, has_value, value = word.partition("=")
         if match := _LIST_ITEM.fullmatch(option):
-            items = _present_list(parser, result, match[1])
-            change = {
-                f"{match[1].rpartition('.')[2]}.{match[2]}": settings.parse(
-                    value if has_value else next(words, ""), option
-                )
-            }
-            (items,) = settings.changed({match[1].rpartition(".")[2]: items}, change).values()
-            word = f"--{match[1]}={json.dumps(items)}"
+            name, item = match.groups()
+            key, items = name.rpartition(".")[2], _present_list(parser, result, name)
+            parsed = settings.parse(value if has_value else next(words, ""), option)
+            word = f"--{name}={json.dumps(settings.changed({key: items}, {f'{key}.{item}': parsed})[key])}"
         result.append(word)
     return result
 

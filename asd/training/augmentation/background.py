@@ -9,6 +9,7 @@ import numpy as np
 from asd.audio import Wave, cut, holds_features, open_file
 from asd.clips import read_clips
 from asd.data import Clip, Recording, examine_all
+from asd.data.folders import supplemental_folder
 from asd.errors import AsdError, require_all
 from asd.training.augmentation.base import Augmentation
 
@@ -36,7 +37,7 @@ class BackgroundNoise(Augmentation):
             if tested := next((clip for clip in found if clip.split == "test" or clip.label == "anomaly"), None):
                 raise AsdError(f"{tested.path}: a test clip or an anomaly cannot serve as background noise")
         else:
-            folders = sorted({clip.path.absolute().parent.parent / "supplemental" for clip in clips})
+            folders = sorted(set(map(supplemental_folder, clips)))
             found = [clip for folder in folders if folder.is_dir() for clip in read_clips(folder)]
             found = [clip for clip in found if re.match(r"section_\d+_noise_", clip.path.name)]
         if not (found := [clip for clip in found if not holds_features(clip.path)]):
