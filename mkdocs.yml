@@ -6,7 +6,7 @@ validation: {anchors: warn, omitted_files: warn, absolute_links: warn, unrecogni
 
 nav:
   - index.md
-  - For engineers: [guide.md, data.md, deploy.md, method.md]
+  - For engineers: [guide.md, data.md, explain.md, monitor.md, deploy.md, method.md]
   - For researchers: [recipes.md, training.md, python.md, extending.md, dcase.md, papers.md]
   - Measurements: [results.md, performance.md]
   - Reference: [api/detector.md, api/data.md, api/nn.md, api/scorers.md, api/training.md, format.md, architecture.md]
