@@ -5,19 +5,21 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
 from asd.audio import Source, Wave, open_array, open_file
 from asd.data import Clip, Unit
 from asd.deploy.alarms import AlarmRule, AlarmState
 from asd.deploy.journal import Journal, Place
-from asd.detector import Detector, Verdict
+from asd.detector import Verdict
 from asd.detector.prediction import foreign_codec_error
-from asd.detector.section import SectionDetector
 from asd.errors import AsdError, attempt
+
+if TYPE_CHECKING:
+    from asd.detector import Detector
+    from asd.detector.section import SectionDetector
 
 Event = dict[str, Any]
 
@@ -41,7 +43,7 @@ class Monitor:
 
     def __init__(
         self,
-        detector: Detector,
+        detector: "Detector",
         machine: str | None = None,
         section: str | None = None,
         rule: AlarmRule | None = None,
@@ -107,7 +109,7 @@ class Monitor:
         self.journal.add(event, {_FEED: state})
         return event
 
-    def _block(self, own: SectionDetector, block: Wave, across: Wave | None, rate: int) -> Event:
+    def _block(self, own: "SectionDetector", block: Wave, across: Wave | None, rate: int) -> Event:
         if isinstance(samples := attempt(_read, own, block, rate), AsdError):
             return _error(samples)
         boundary = None if across is None else attempt(_read, own, across, rate)
@@ -135,7 +137,7 @@ class Monitor:
                 event = {"time": _stamp(datetime.now()), "source": str(clip.path), **_error(error)}
                 yield self._counted(event, unit, None if isinstance(bad, AsdError) else bad)
 
-    def _window(self, own: SectionDetector, samples: Wave, across: Wave | None) -> Event:
+    def _window(self, own: "SectionDetector", samples: Wave, across: Wave | None) -> Event:
         """`across` is the window over the boundary with the previous one."""
         verdict = _verdict(own, samples)
         status, counted = verdict.status, any(self.states[own.unit].recent[-1:])
@@ -155,15 +157,15 @@ class Monitor:
         return event
 
 
-def _read(own: SectionDetector, block: Wave, rate: int) -> Wave:
+def _read(own: "SectionDetector", block: Wave, rate: int) -> Wave:
     return next(own.audio_settings.stretches(open_array(block, rate), [(0, 2**40)], own.sample_rate))
 
 
-def _verdict(own: SectionDetector, samples: Wave) -> Verdict:
-    return own.verdict(own.score_windows(torch.tensor(samples)[None])[0].tolist(), 0, len(samples) / own.sample_rate)
+def _verdict(own: "SectionDetector", samples: Wave) -> Verdict:
+    return own.verdict(own.score_windows(np.stack([samples]))[0].tolist(), 0, len(samples) / own.sample_rate)
 
 
-def _windows(own: SectionDetector, source: Source) -> Iterator[tuple[float, Wave, Wave | None]]:
+def _windows(own: "SectionDetector", source: Source) -> Iterator[tuple[float, Wave, Wave | None]]:
     """Yield every other one of the half-overlapping windows, and the last, which ends with the recording.
 
     Each comes as its start, its samples, and the window that was passed over before it.

@@ -8,6 +8,7 @@ import tempfile
 import threading
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
 
 from fastapi import FastAPI, HTTPException, Request, UploadFile
 from fastapi.responses import HTMLResponse, JSONResponse
@@ -15,16 +16,20 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 import asd
-from asd.audio import SUFFIXES, open_file
-from asd.detector import Detector, Verdict
+from asd.audio import SUFFIXES, Source, open_file
+from asd.detector import Verdict
 from asd.detector.prediction import predict
 from asd.errors import AsdError
-from asd.report.explanation import explain
 from asd.report.pages import render
-from asd.report.pictures import draw, png
+
+if TYPE_CHECKING:
+    from asd.detector import Detector
+    from asd.detector.section import SectionDetector
 
 MAX_HOURS = 1
 """The longest upload in hours. The limit on bytes is not enough, since a small compressed file can hold many."""
+
+_NO_PICTURE = "An exported model gives no picture. Serve the detector's folder to get one."
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,8 @@ class Result(Verdict):
     """The verdict, and its explanation as a base64 PNG if that was asked for."""
 
     picture: str | None = None
+    note: str | None = None
+    """Why there is no picture, if one was asked for."""
 
 
 def is_loopback(host: str) -> bool:
@@ -90,7 +97,7 @@ class _Guard:
 
 
 def create_app(
-    detector: Detector,
+    detector: "Detector",
     machine: str | None = None,
     section: str | None = None,
     token: str | None = None,
@@ -132,13 +139,11 @@ def create_app(
             try:
                 own = detector.profile(machine or defaults[0], section or defaults[1])
                 source = replace(open_file(path), max_hours=MAX_HOURS)
-                if not picture:
-                    return Result(**asdict(predict(own, source).verdict))
-                explanation = explain(own, source)
+                if picture and getattr(detector, "explainable", True):
+                    return _explained(own, source, file.filename or "upload")
+                return Result(**asdict(predict(own, source).verdict), note=_NO_PICTURE if picture else None)
             except AsdError as error:
                 raise HTTPException(422, str(error).replace(str(path), file.filename or "upload")) from None
-            drawing = png(draw(explanation, file.filename or "upload"))
-        return Result(**asdict(explanation.verdict), picture=base64.b64encode(drawing).decode())
 
     @app.get("/health")
     def health() -> dict[str, str]:
@@ -154,6 +159,14 @@ def create_app(
         return render("api.html", api=app.openapi())
 
     return app
+
+
+def _explained(own: "SectionDetector", source: Source, name: str) -> Result:
+    from asd.report.explanation import explain
+    from asd.report.pictures import draw, png
+
+    explanation = explain(own, source)
+    return Result(**asdict(explanation.verdict), picture=base64.b64encode(png(draw(explanation, name))).decode())
 
 
 def serve(app: FastAPI, host: str, port: int) -> None:

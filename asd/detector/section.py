@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from asd.audio import AudioSettings, InputSettings
+from asd.audio import AudioSettings, InputSettings, Wave
 from asd.audio.silence import MOMENTS, SILENCE
 from asd.data import Unit, Window
 from asd.detector.calibration_set import CalibrationSet
@@ -148,7 +148,7 @@ class SectionDetector:
         split = {leaf.network for leaf in self.tree.leaves() if leaf.subsets}
         return {net: {k: v[:, 0] for k, v in own.items()} if net in split else own for net, own in outputs.items()}
 
-    def score_windows(self, batch: Tensor) -> tuple[Tensor, NetworkOutputs]:
+    def score_windows(self, batch: Tensor | Wave) -> tuple[Tensor, NetworkOutputs]:
         """Score windows of equal length.
 
         Args:
@@ -157,6 +157,7 @@ class SectionDetector:
         Returns:
             What `score_outputs` gives, and the networks' outputs that it came from.
         """
+        batch = torch.as_tensor(batch)
         outputs = extract(self.networks, batch, self.device)
         with exact_inference(torch.device("cpu")):
             return self.score_outputs(outputs, batch.cpu()), outputs
