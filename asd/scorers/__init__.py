@@ -2,7 +2,7 @@
 
 from asd.scorers.base import References, Scorer
 from asd.scorers.level import Level
-from asd.scorers.logits import MSP, LogOdds, Posterior, WindowLogOdds
+from asd.scorers.logits import MSP, HeadPosterior, LogOdds, Posterior, WindowLogOdds
 from asd.scorers.neighbours import KNN, Cosine, Neighbours
 from asd.scorers.pauses import Pauses
 from asd.scorers.pyod_models import PyOD
@@ -14,6 +14,7 @@ __all__ = [
     "MSP",
     "SMOTE",
     "Cosine",
+    "HeadPosterior",
     "KMeans",
     "Level",
     "LogOdds",

@@ -41,6 +41,16 @@ class Posterior(LogOdds):
         return 1 / (1 + (-super().forward(outputs)).exp())
 
 
+class HeadPosterior(LogOdds):
+    """1 - p by the section's own binary head, for a network that `BinaryHeads` trained."""
+
+    is_probability = True
+
+    def forward(self, outputs: dict[str, Tensor]) -> Tensor:
+        """Score a batch. See `Scorer.forward`."""
+        return 1 / (1 + outputs["logits"][:, self.own].amax(1).exp())
+
+
 class WindowLogOdds(LogOdds):
     """The mean over a clip's windows of each one's log-odds, as the official MobileNetV2 baseline scores.
 
