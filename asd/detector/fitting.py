@@ -67,6 +67,7 @@ def fit_section(
         in_sample,
         false_alarm_rate,
         device,
+        sources={window.recording.digest: str(window.clip.path.absolute()) for window in windows},
     )
     calibrate(section)
     return section

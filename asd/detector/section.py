@@ -72,6 +72,8 @@ class SectionDetector:
     decision: Decision = field(init=False)
     commissioning: Commissioning | None = None
     """How far the detector can be trusted. A detector of format 1 has no such report until it is updated."""
+    sources: dict[str, str] = field(default_factory=dict)
+    """Where the training files were, by the hash of their samples."""
 
     @property
     def scale(self) -> Scale:

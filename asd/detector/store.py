@@ -24,6 +24,7 @@ from asd.detector.fusion import describe_tree, rebuild_tree, rooted
 from asd.detector.networks import StoredNetwork
 from asd.detector.scale import Scale
 from asd.detector.section import SectionDetector, TrainingRecord, WindowRecord
+from asd.detector.sources import read_sources, write_sources
 from asd.detector.tensors import content_name, read_tensors, serialise
 from asd.detector.threshold import Threshold
 from asd.detector.verification import check_reloaded
@@ -90,6 +91,7 @@ def save(
             for path in {writer.folder / name for name in writer.names} - present:
                 path.unlink()
             raise
+        attempt(write_sources, folder, [section.sources for section in sections])  # the detector is whole without it
         _remove_unused(folder)
 
 
@@ -188,6 +190,9 @@ def _sections(folder: Path, index: history.Index, device: torch.device) -> list[
         sections, found = [reader.section(unit, device) for unit in index["units"]], _checksum(index["units"])
     if index.get("checksum", found) != found:
         raise AsdError(f"{folder / INDEX}: the detector is damaged: this file has changed since it was saved")
+    sources = read_sources(folder)
+    for section in sections:
+        section.sources = {own: sources[own] for record in section.records for own in record.digests if own in sources}
     return sections
 
 

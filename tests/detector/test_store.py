@@ -100,4 +100,4 @@ def test_a_folder_in_a_parent_that_cannot_be_written_is_locked_from_inside(healt
     with exclusive(Path("volume")):
         assert [path.name for path in Path().iterdir()] == ["volume"]
         asd.train(sorted(healthy.iterdir())[:5], "volume")
-    assert sorted(path.name for path in Path("volume").iterdir()) == ["detector.json", "tensors"]
+    assert sorted(path.name for path in Path("volume").iterdir()) == ["detector.json", "sources.json", "tensors"]
