@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-slow lint docs bench
+.PHONY: install demo test test-slow test-gpu lint docs bench
 
 install: .venv/.installed
 
@@ -9,10 +9,13 @@ demo: install
 	$(BIN)/asd demo
 
 test: .venv/.developing
-	$(BIN)/pytest -q -n 2 -m "not slow"
+	$(BIN)/pytest -q -n 2 -m "not slow and not gpu"
 
 test-slow: .venv/.developing
 	$(BIN)/pytest -q -n 2 -m slow
+
+test-gpu: .venv/.developing
+	$(BIN)/pytest -q -n 4 -rs -m gpu
 
 lint: .venv/.developing
 	$(BIN)/ruff check .

@@ -18,6 +18,7 @@ import numpy as np
 import soundfile
 from sklearn.metrics import roc_auc_score
 
+from asd.files import write_text
 from asd.synthetic import Machine
 
 RESULTS = Path(__file__).with_name("results.json")
@@ -92,4 +93,4 @@ def scores_of(detector, clips):
 def record(name, figures):
     """Add one benchmark's figures to results.json."""
     results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
-    RESULTS.write_text(json.dumps(results | {name: figures}, indent=1))
+    write_text(RESULTS, json.dumps(results | {name: figures}, indent=1))

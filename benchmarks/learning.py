@@ -31,6 +31,8 @@ def systems(name):
     cosine = {f"scores.{task}.scorer": {"class_path": "asd.scorers.Cosine"}, f"scores.{task}.last_epochs": 1}
     lines = {"own score": own, "cosine": own | cosine}
     lines |= {f"{key}, untrained": settings | UNTRAINED for key, settings in lines.items()}
+    if task == "binary":
+        lines["own score, last epoch alone"] = own | {"scores.binary.last_epochs": 1}
     return {f"{name}, {key}": (f"wang2022-{task}", settings) for key, settings in lines.items()}
 
 

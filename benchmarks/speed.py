@@ -90,13 +90,7 @@ def our_fit(work, batch_size, *options, watch=Stopwatch):
     arguments += ["--model.attribute", "kind", "--data.holdout", 0, "--data.batch_size", batch_size]
     arguments += ["--data.augmentation", "asd.training.FastRDT", "--data.min_batches", 1]
     arguments += ["--trainer.max_epochs", 1, "--trainer.devices", 1, "--trainer.default_root_dir", work / "runs"]
-    arguments += [
-        "--trainer.callbacks+",
-        f"__main__.{watch.__name__}",
-        "--data.num_workers",
-        4 * (DEVICE == "cuda"),
-        *options,
-    ]
+    arguments += ["--trainer.callbacks+", f"__main__.{watch.__name__}", *options]
     with contextlib.redirect_stdout(sys.stderr):
         trainer = cli.run([str(argument) for argument in arguments]).trainer
     return next(callback for callback in trainer.callbacks if isinstance(callback, Stopwatch))

@@ -76,3 +76,13 @@ class Linger(Callback):
             Path("lingering").touch()
             while not (trainer.received_sigterm or Path("go on").exists()):
                 time.sleep(0.1)
+
+
+class NoWaiting(Callback):
+    """Makes it an error to wait for the GPU, from the end of a run's second step to the end of its last."""
+
+    def on_train_batch_end(self, trainer, task, outputs, batch, index):
+        torch.cuda.set_sync_debug_mode("error" if 0 < index < trainer.num_training_batches - 1 else "default")
+
+    def on_exception(self, *_):
+        torch.cuda.set_sync_debug_mode("default")

@@ -11,7 +11,6 @@ import httpx
 import numpy as np
 import soundfile
 import torch
-import uvicorn
 
 from asd.synthetic import Fault, Machine
 
@@ -24,6 +23,24 @@ SMALL_TDNN = ["--config", MODELS / "tdnn.yaml", "--model.backbone.width", 16, "-
 SMALL_TDNN += ["--model.frontend.spectrogram.n_mels", 16, "--data.batch_size", 8, "--trainer.precision", "32-true"]
 SMALL_TDNN += ["--data.min_batches", 1]
 SMALL_TDNN += ["--trainer.enable_progress_bar", "false", "--trainer.accelerator", "cpu"]
+SMALL_TIMM = ["--model.backbone.name", "test_resnet"]
+SHRUNK = {
+    "acic": [*SMALL_TIMM, "--model.attribute", "speed", "--data.augmentation", "asd.training.RDT"],
+    "autoencoder": [],
+    "binary": [*SMALL_TIMM, "--data.section", "01"],
+    "classifier": ["--model.backbone", "asd.nn.MLP"],
+    "conformer": ["--model.backbone.stages", "[4,4]", "--model.backbone.blocks", 1, "--model.backbone.width", 16],
+    "conv-autoencoder": ["--model.backbone.widths", "[4,4]"],
+    "fcnn": ["--model.backbone.width", 4, "--model.encoder", "ast"],
+    "lora": ["--model.backbone.encoder.name", "ast", "--model.backbone.lora_rank", 2],
+    "mlp": ["--model.backbone.width", 8],
+    "mobilenet": [],
+    "multiresolution": ["--model.backbone.width", 4],
+    "resnet34": [*SMALL_TIMM, "--model.objectives+", "asd.training.SquaredError", "--model.mixup.alpha", 1],
+    "ssast": ["--model.width", 16, "--model.layers", 1, "--model.heads", 2],
+    "tdnn": ["--model.backbone.width", 16, "--data.num_workers", 1],
+}
+"""By each shipped config's name, the options that make it small and complete."""
 QUIET = {"enable_progress_bar": False, "enable_model_summary": False, "accelerator": "cpu"}
 
 
@@ -78,6 +95,8 @@ def weights(folder):
 @contextlib.contextmanager
 def running(app):
     """A client of the app, which is served on a loopback port."""
+    import uvicorn
+
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=[[listener]])

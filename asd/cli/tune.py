@@ -48,6 +48,8 @@ def tune(options: Namespace) -> None:
     write_text(options.out, f"{_TUNED}\n{yaml.safe_dump(result.recipe, sort_keys=False)}")
     names = list(next(iter(result.weights.values())))
     print(tables.table(["machine", *names], [[machine, *own.values()] for machine, own in result.weights.items()]))
+    rows = [[name, *map(tables.percent, own.values())] for name, own in result.figures.items()]
+    print("\n" + tables.table(["score", "official", "AUC", "pAUC"], rows))
     print(f"\nOfficial score with equal weights: {100 * result.equal:.2f}")
     print(f"Tuned, on the clips that chose the weights: {100 * result.tuned:.2f}")
     print(f"Cross-validated: {100 * result.cross_validated:.2f}")

@@ -59,9 +59,7 @@ class Precomputed(FrontEnd):
     def __init__(self, bins: int, frames: int) -> None:
         super().__init__()
         self.sample_rate, self.bins, self.frames = FRAME_RATE, bins, frames
-        self.statistics = nn.BatchNorm1d(
-            bins * frames if frames <= FEW_FRAMES else bins, eps=1e-12, momentum=None, affine=False
-        )
+        self.statistics = _Standardisation(bins * frames if frames <= FEW_FRAMES else bins, eps=1e-12)
 
     def forward(self, waveform: Tensor) -> Tensor:
         """Standardise a batch of arrays.
@@ -233,4 +231,22 @@ class STgram(FrontEnd):
 
 
 def _bin_statistics(bins: int) -> nn.BatchNorm1d:
-    return nn.BatchNorm1d(bins, eps=0.01, momentum=None, affine=False)  # the deviation is at least 0.1 dB
+    return _Standardisation(bins, eps=0.01)  # the deviation is at least 0.1 dB
+
+
+class _Standardisation(nn.BatchNorm1d):
+    """Keeps the plain mean of all batches' statistics. torch's own fetches their count from the GPU at each step."""
+
+    def __init__(self, size: int, eps: float) -> None:
+        super().__init__(size, eps, momentum=None, affine=False)
+
+    def forward(self, values: Tensor) -> Tensor:
+        if not self.training:
+            return super().forward(values)
+        mean, variance, count = map(self.get_buffer, ("running_mean", "running_var", "num_batches_tracked"))
+        own = torch.zeros_like(mean), torch.zeros_like(variance)
+        values = functional.batch_norm(values, *own, training=True, momentum=1, eps=self.eps)
+        weight = 1 / count.add_(1)
+        mean.lerp_(own[0], weight)
+        variance.lerp_(own[1], weight)
+        return values

@@ -117,9 +117,12 @@ def slot_environment(slot: int, jobs: int, devices: int, gpus: Sequence[str]) ->
         gpus: The identifiers of the GPUs to use. It is empty on a CPU.
 
     Returns:
-        `OMP_NUM_THREADS` for that fit, and with GPUs also `CUDA_VISIBLE_DEVICES`.
+        The threads for that fit, how many fits share the machine, and with GPUs also `CUDA_VISIBLE_DEVICES`.
     """
-    environment = {"OMP_NUM_THREADS": str(max(torch.get_num_threads() // (jobs * devices), 1))}
+    from asd.training.resources import FITS_AT_ONCE
+
+    threads = max(torch.get_num_threads() // (jobs * devices), 1)
+    environment = {"OMP_NUM_THREADS": str(threads), FITS_AT_ONCE: str(jobs)}
     if gpus:
         environment["CUDA_VISIBLE_DEVICES"] = ",".join(gpus[(slot * devices + n) % len(gpus)] for n in range(devices))
     return environment

@@ -27,6 +27,7 @@ from asd.training import NetworkTask
 from asd.training.augmentation import features_of, masked
 from asd.training.callbacks.diagnostics import NOT_LEARNED
 from asd.training.checkpoints import Trained, read_checkpoint
+from asd.training.datasets import DrawnWindows
 from asd.training.scorer_checks import check_scorer
 from asd.training.tasks.base import seeded
 
@@ -65,8 +66,10 @@ class Fit:
         self.weights: int = sum(value.numel() for value in task.state_dict().values())
         self.weights += pretraining.weights if pretraining else 0
         trained = sum(parameter.numel() for parameter in task.parameters() if parameter.requires_grad)
-        copies = 1 + min(getattr(task, "last_epochs", 1), config.epochs or 1000)
-        self.bytes = _BYTES_PER_WEIGHT * (copies * self.weights + 2 * trained)  # the optimiser keeps two per weight
+        kept, compact = min(getattr(task, "last_epochs", 1), config.epochs or 1000), getattr(task, "compact", False)
+        copies = 1 + (kept / 2 if compact and kept > 1 else kept)
+        moments = 0 if compact else 2 * trained  # the optimiser keeps two per weight
+        self.bytes = int(_BYTES_PER_WEIGHT * (copies * self.weights + moments))
 
         examples = self.data.examples
         inputs = [
@@ -152,8 +155,10 @@ class Fit:
         assert isinstance(network, Network)
         windows, epoch = batches.reader.windows, batches.plan.of_epoch(self.config.epochs or 0)
         draws = [draw for batch in epoch for draw in batch if windows[draw[0]].clip.unit == unit]
-        for first in range(0, len(draws), _REPLAY_BATCH):
-            batch = batches.reader.read(draws[first : first + _REPLAY_BATCH])
+        starts = range(0, len(draws), _REPLAY_BATCH)
+        for batch in self.data.load(
+            [DrawnWindows(batches.reader, draws[n : n + _REPLAY_BATCH]) for n in starts], device
+        ):
             waveform, warp = batch["waveform"].to(device), batch["warp"].to(device) if "warp" in batch else None
             with exact_inference(device), seeded(batch["seed"], device):
                 features = masked(features_of(network.frontend, waveform, warp), batch.get("masks"))

@@ -33,6 +33,8 @@ class Tuning:
     """The score on the clips that the weights were chosen on, which is optimistic."""
     cross_validated: float
     """The score when each clip gets weights that were chosen without it. Shared ones are chosen without its machine."""
+    figures: dict[str, dict[str, float]]
+    """The `official` score, `auc` and `pauc` of each member alone, and of the three fusions above."""
 
 
 def tune(
@@ -88,8 +90,10 @@ def tune(
         for number in np.unique(fold[own]):
             rest, left_out = own & (fold != number), own & (fold == number)
             crossed[left_out] = table[left_out] @ best_weights(clips, table, rest, grid)
-    totals = (_official(clips, scores) for scores in (table.mean(1), tuned, crossed))
-    return Tuning(_with_weights(recipe, key, weights, shared), weights, *totals)
+    fusions = {"equal weights": table.mean(1), "tuned weights": tuned, "cross-validated weights": crossed}
+    figures = {name: _totals(clips, scores) for name, scores in [*zip(names, table.T, strict=True), *fusions.items()]}
+    equal, optimistic, fair = (figures[name]["official"] for name in fusions)
+    return Tuning(_with_weights(recipe, key, weights, shared), weights, equal, optimistic, fair, figures)
 
 
 def convex_grid(members: int, steps: int) -> Iterator[tuple[int, ...]]:
@@ -126,8 +130,13 @@ def best_weights(clips: Sequence[Clip], table: np.ndarray, rows: np.ndarray, gri
 
 
 def _official(clips: Sequence[Clip], scores: np.ndarray) -> float:
+    return _totals(clips, scores)["official"]
+
+
+def _totals(clips: Sequence[Clip], scores: np.ndarray) -> dict[str, float]:
     pairs = zip(clips, scores.tolist(), strict=True)
-    return evaluate([Outcome(*c.unit, c.domain, c.label == "anomaly", s, None, c.year) for c, s in pairs])["official"]
+    figures = evaluate([Outcome(*c.unit, c.domain, c.label == "anomaly", s, None, c.year) for c, s in pairs])
+    return {key: figures[key] for key in ("official", "auc", "pauc")}
 
 
 def _folds(clips: Sequence[Clip]) -> np.ndarray:

@@ -3,12 +3,13 @@
 from asd.training.augmentation import RDT, Augmentation, BackgroundNoise, FastRDT, SpecAugment
 from asd.training.batch import Batch
 from asd.training.data import ClipDataModule
-from asd.training.labels import Attribute, Conditions, Labelling, OneAgainstRest, Sections
+from asd.training.labels import Attribute, Conditions, Labelling, OneAgainstRest, Sections, SectionsAgainstRest
 from asd.training.mixup import Mixup
 from asd.training.objectives import (
     ArcFace,
     AttributeHeads,
     BatchHardTriplet,
+    BinaryHeads,
     CrossEntropy,
     Focal,
     Objective,
@@ -35,6 +36,7 @@ __all__ = [
     "BackgroundNoise",
     "Batch",
     "BatchHardTriplet",
+    "BinaryHeads",
     "Classification",
     "ClipDataModule",
     "Conditions",
@@ -51,6 +53,7 @@ __all__ = [
     "Reconstruction",
     "Sampler",
     "Sections",
+    "SectionsAgainstRest",
     "SpecAugment",
     "SquaredError",
     "SubClusterAdaCos",

@@ -119,7 +119,8 @@ def describe_task(task: Any, checkpoint: dict[str, Any]) -> None:
         task: A `NetworkTask`.
         checkpoint: Lightning's checkpoint, which is added to.
     """
-    plain = {name: getattr(task, name) for name in ("last_epochs", "kernels", "schedule", "warmup", "parameter_groups")}
+    names = "last_epochs", "compact", "kernels", "schedule", "warmup", "parameter_groups"
+    plain = {name: getattr(task, name) for name in names}
     stored = {
         "class": type(task).__name__,
         "arguments": plain | task.own_arguments() | {"lr": task.lr and float(task.lr)},

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from statistics import median
-from typing import Any
 
 import torch
 from lightning import LightningDataModule
@@ -23,17 +22,18 @@ from asd.errors import AsdError, UnsuitableDataError, require_all, unknown
 from asd.training.augmentation import Augmentation, Chain
 from asd.training.batch import Batch, DataSummary, Requirements
 from asd.training.datasets import (
+    DrawnWindows,
     EvaluationBatches,
     ExampleReader,
     Examples,
-    HeldOutWindows,
     TestWindows,
     TrainingBatches,
     example_batches,
     recording_batches,
 )
 from asd.training.labels import Labelling, Scope, Sections
-from asd.training.loader import EpochSampler, ResumableLoader
+from asd.training.loader import EpochSampler, ResumableLoader, loader_options, training_options
+from asd.training.resources import Resources
 from asd.training.samplers import EpochBatches, Sampler
 
 log = logging.getLogger(__name__)
@@ -58,8 +58,9 @@ class ClipDataModule(LightningDataModule):
         augmentation: One, or a list that is applied in its order. They are drawn afresh for every clip and epoch.
         crop: Train on random crops of this many samples in place of whole windows.
         crop_hop: With `crop`, an epoch draws each window once per this many of its samples. By default once.
-        cache_gb: Memory for decoded audio in each process. The rest streams from disk.
-        num_workers: DataLoader processes per rank.
+        cache_gb: Memory for decoded audio on each rank. The rest streams from disk. By default the ranks together
+            take up to a quarter of the free memory.
+        num_workers: DataLoader processes per rank. By default they follow from the machine and the work.
         validate: Validate after each epoch, on the held-out clips and on any labelled test clips.
         sample_rate: The rate of the waveforms, for a module of your own. A task of asd gives its front end's.
         labelling: The classes, for a module of your own. By default they are the sections. A task gives its own.
@@ -81,8 +82,8 @@ class ClipDataModule(LightningDataModule):
         augmentation: Augmentation | list[Augmentation] | None = None,
         crop: int | None = None,
         crop_hop: int | None = None,
-        cache_gb: float = 2.0,
-        num_workers: int = 0,
+        cache_gb: float | None = None,
+        num_workers: int | None = None,
         validate: bool = True,
         sample_rate: int = 16000,
         labelling: Labelling | None = None,
@@ -223,7 +224,8 @@ class ClipDataModule(LightningDataModule):
         augmentation.check(self.requirements)
         crop = self.crop if training and audio and cropped else None
         length = crop or round(median(window.seconds for window in examples.windows) * self.rate)
-        room = int(self.cache_gb * 2**30 * (1 if training else self.holdout))
+        room = self._resources().cache_bytes if self.cache_gb is None else self.cache_gb * 2**30
+        room = int(room * (1 if training else self.holdout))
         return ExampleReader(examples, self._numbering, self.rate, length, bool(crop), augmentation, room)
 
     def training_batches(self, rank: int = 0, ranks: int = 1, cropped: bool = True) -> TrainingBatches:
@@ -258,7 +260,25 @@ class ClipDataModule(LightningDataModule):
             log.info("The clips are features, so %s is left out: it needs audio.", type(step).__name__)
         place = (self.trainer.global_rank, self.trainer.world_size) if self.trainer else ()
         batches = self.training_batches(*place)
-        return ResumableLoader(batches, sampler=EpochSampler(len(batches)), **self._loader_options)
+        options = training_options(batches.reader, self.batch_size, self.num_workers, self._resources(), self._device)
+        return ResumableLoader(batches, sampler=EpochSampler(len(batches)), **options)
+
+    def load(self, batches: Sequence[TestWindows | DrawnWindows], device: torch.device) -> DataLoader[Batch]:
+        """Load batches that are not trained on, in a fixed and shuffled order.
+
+        Args:
+            batches: What each batch holds.
+            device: Where they will run.
+
+        Returns:
+            The loader.
+        """
+        resources, workers = self._resources(device), self.num_workers
+        size = 4 * self.batch_size * int(max(window.seconds for window in self.examples.windows) * self.rate)
+        if workers is None:
+            augments = any(isinstance(batch, DrawnWindows) and batch.reader.changes_waveform for batch in batches)
+            workers = 0 if self.shape else min(resources.workers(size, augments), len(batches))
+        return DataLoader(EvaluationBatches(batches), **loader_options(workers, size, resources))
 
     def val_dataloader(self) -> DataLoader[Batch] | list[DataLoader[Batch]]:
         """Load the held-out normal clips, and for a task that gives scores also the labelled test clips.
@@ -270,7 +290,7 @@ class ClipDataModule(LightningDataModule):
         if fitting and not self.validate:
             return []
         held_out = self.held_out()
-        batches: list[TestWindows | HeldOutWindows] = []
+        batches: list[TestWindows | DrawnWindows] = []
         batches += example_batches(self.reader(held_out), self.batch_size) if held_out.windows else []
         batches += self._test_batches(True) if self.requirements.scores_clips else []
         return [] if fitting and not batches else self._evaluation_loader(batches, "held-out or labelled test clips")
@@ -313,17 +333,11 @@ class ClipDataModule(LightningDataModule):
         return self.requirements.labelling.labels(windows, self.scope)
 
     @property
-    def _loader_options(self) -> dict[str, Any]:
-        on_gpu = bool(self.trainer and self.trainer.strategy.root_device.type == "cuda")
-        workers = {"num_workers": self.num_workers, "persistent_workers": self.num_workers > 0}
-        # With a generator of its own, a loader leaves torch's global random numbers alone.
-        return {
-            "batch_size": None,
-            "collate_fn": _as_it_is,
-            "pin_memory": on_gpu,
-            "generator": torch.Generator(),
-            **workers,
-        }
+    def _device(self) -> torch.device:
+        return self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
+
+    def _resources(self, device: torch.device | None = None) -> Resources:
+        return Resources.measure(device or self._device, self.trainer.num_devices if self.trainer else 1)
 
     def _forget_examples(self) -> None:
         for name in "_labels", "examples":
@@ -345,11 +359,7 @@ class ClipDataModule(LightningDataModule):
         audio = {unit: windows[0].audio for unit, windows in self.sections.items()}
         return recording_batches(self.recordings_to_score(labelled), audio, self.rate, self.batch_size)
 
-    def _evaluation_loader(self, batches: Sequence[TestWindows | HeldOutWindows], kind: str) -> DataLoader[Batch]:
+    def _evaluation_loader(self, batches: Sequence[TestWindows | DrawnWindows], kind: str) -> DataLoader[Batch]:
         if not batches:
             raise AsdError(f"{self.root}: no {kind} to score")
-        return DataLoader(EvaluationBatches(batches), **self._loader_options)
-
-
-def _as_it_is(batch: Batch) -> Batch:
-    return batch
+        return self.load(batches, self._device)

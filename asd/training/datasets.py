@@ -3,14 +3,16 @@
 import random
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import islice
+from itertools import accumulate, islice
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.utils.data import Dataset
 
-from asd.audio import InputSettings, Wave, open_input
+from asd.audio import FeatureSettings, InputSettings, open_input
 from asd.data import Recording, Unit, Window
 from asd.training.augmentation import Augmentation
 from asd.training.batch import ABSENT, Batch, DataSummary
@@ -52,12 +54,33 @@ class ExampleReader:
         self.augmentation, self.room = augmentation or Augmentation(), cache_bytes
         self.other_files = self.augmentation.prepare([window.clip for window in self.windows])
         """The hashes of the files that the augmentation reads."""
-        self.cache: dict[int, Wave] = {}
+        self.changes_waveform = self.augmentation.changes_waveform
+        self.cache: dict[int, Tensor] = {}
         self.targets = _numbered(examples.labels, summary.classes)
         self.attributes = {
             name: _numbered([window.clip.attributes.get(name) for window in self.windows], values)
             for name, values in summary.attributes.items()
         }
+
+    @property
+    def sizes(self) -> list[int]:
+        """The bytes of each decoded window."""
+        return [
+            4 * (w.audio.bins * w.audio.frames if isinstance(w.audio, FeatureSettings) else int(w.seconds * self.rate))
+            for w in self.windows
+        ]
+
+    def preload(self, device: torch.device, threads: int) -> None:
+        """Fill the cache for good. Workers that are forked afterwards share it, and add nothing to it.
+
+        Args:
+            device: Where the clips are kept. For a GPU, they must all fit.
+            threads: How many are decoded at once.
+        """
+        count = sum(total <= self.room for total in accumulate(self.sizes))
+        with ThreadPoolExecutor(threads) as pool:
+            self.cache = dict(enumerate(pool.map(lambda index: self._read(index).to(device), range(count))))
+        self.room = 0
 
     def read(self, draws: Sequence[Draw]) -> Batch:
         """Make one batch.
@@ -71,7 +94,7 @@ class ExampleReader:
         indices, seeds = zip(*draws, strict=True)
         index = torch.tensor(indices)
         return {
-            "waveform": torch.from_numpy(np.stack([self._samples(*draw) for draw in draws])),
+            "waveform": torch.stack([self._samples(*draw) for draw in draws]),
             "target": self.targets[index],
             "attributes": {name: values[index] for name, values in self.attributes.items()},
             "index": index,
@@ -79,22 +102,30 @@ class ExampleReader:
             **self.augmentation.batch_fields(seeds, self.cropped),
         }
 
-    def _samples(self, index: int, seed: int) -> Wave:
+    def _samples(self, index: int, seed: int) -> Tensor:
         samples = self._decoded(index)
         if samples.ndim > 1:
             return samples
         wanted = round(self.length * self.augmentation.slack) if self.cropped else self.length
-        start = seed % max(len(samples) - wanted + 1, 1)
-        samples = self.augmentation.waveform(samples[start : start + wanted], self.rate, seed, self.cropped)
-        return samples[: self.length] if len(samples) >= self.length else np.resize(samples, self.length)
+        start = seed % max(samples.shape[0] - wanted + 1, 1)
+        samples = samples[start : start + wanted]
+        if self.changes_waveform:
+            changed = self.augmentation.waveform(samples.numpy().copy(), self.rate, seed, self.cropped)
+            samples = torch.from_numpy(np.ascontiguousarray(changed))
+        if (missing := self.length - samples.shape[0]) > 0:
+            samples = samples.repeat(missing // len(samples) + 2)
+        return samples[: self.length] if missing else samples
 
-    def _decoded(self, index: int) -> Wave:
+    def _decoded(self, index: int) -> Tensor:
         """The cache stops growing when it is full: under random draws, evicting would gain nothing."""
         if (samples := self.cache.get(index)) is None:
-            samples = self.windows[index].read(self.rate)
+            samples = self._read(index)
             if samples.nbytes <= self.room:
                 self.cache[index], self.room = samples, self.room - samples.nbytes
         return samples
+
+    def _read(self, index: int) -> Tensor:
+        return torch.from_numpy(np.array(self.windows[index].read(self.rate)))
 
 
 class TrainingBatches(Dataset[Batch]):
@@ -153,11 +184,11 @@ class TestWindows:
 
 
 @dataclass(frozen=True)
-class HeldOutWindows:
-    """One batch of examples, without augmentation."""
+class DrawnWindows:
+    """One batch of examples."""
 
     reader: ExampleReader
-    indices: Sequence[int]
+    draws: Sequence[Draw]
 
     def read(self) -> Batch:
         """Read the examples.
@@ -165,7 +196,7 @@ class HeldOutWindows:
         Returns:
             The batch.
         """
-        return self.reader.read([(index, 0) for index in self.indices])
+        return self.reader.read(self.draws)
 
 
 class EvaluationBatches(Dataset[Batch]):
@@ -175,7 +206,7 @@ class EvaluationBatches(Dataset[Batch]):
         batches: What each batch holds.
     """
 
-    def __init__(self, batches: Sequence[TestWindows | HeldOutWindows]) -> None:
+    def __init__(self, batches: Sequence[TestWindows | DrawnWindows]) -> None:
         self.batches = random.Random(0).sample(batches, len(batches))
 
     def __len__(self) -> int:
@@ -185,7 +216,7 @@ class EvaluationBatches(Dataset[Batch]):
         return self.batches[number].read()
 
 
-def example_batches(reader: ExampleReader, batch_size: int) -> list[HeldOutWindows]:
+def example_batches(reader: ExampleReader, batch_size: int) -> list[DrawnWindows]:
     """Interleave examples into batches, so that each batch holds many classes.
 
     Args:
@@ -196,7 +227,8 @@ def example_batches(reader: ExampleReader, batch_size: int) -> list[HeldOutWindo
         The batches.
     """
     count = -(-len(reader.windows) // batch_size)
-    return [HeldOutWindows(reader, range(first, len(reader.windows), count)) for first in range(count)]
+    draws = [(index, 0) for index in range(len(reader.windows))]
+    return [DrawnWindows(reader, draws[first::count]) for first in range(count)]
 
 
 def recording_batches(

@@ -118,8 +118,7 @@ class OneAgainstRest(Labelling):
             )
         (unit,) = units
         siblings = [w for w in windows if w.clip.machine == unit.machine and w.clip.unit != unit]
-        others = sorted((w for w in windows if w.clip.machine != unit.machine), key=lambda w: w.recording.digest)
-        negatives = siblings + others[: round(self.other_machines * len(others))]
+        negatives = siblings + _of_other_machines(windows, unit.machine, self.other_machines)
         if self.clean:
             taken = {frozenset(window.clip.attributes.items()) for window in positives} - {frozenset()}
             negatives = [window for window in negatives if frozenset(window.clip.attributes.items()) not in taken]
@@ -129,6 +128,36 @@ class OneAgainstRest(Labelling):
                 f"a binary classifier for {unit} needs other sections or machines as negatives, and {cause}"
             )
         return dict.fromkeys(positives, str(unit)) | dict.fromkeys(negatives, OUTLIER)
+
+
+@dataclass(frozen=True)
+class SectionsAgainstRest(Labelling):
+    """Each section of the fit's one machine is a class, and some other machines' clips are `outlier`.
+
+    Args:
+        other_machines: The share of other machines' clips that serve as outliers, picked by their content's hash.
+    """
+
+    other_machines: float = 0.1
+    uses_other_sections: ClassVar[bool] = True
+
+    def labels(self, windows: Sequence[Window], scope: Scope) -> dict[Window, str]:
+        """Label the machine's sections and the outliers. See `Labelling.labels`."""
+        machines = sorted({window.clip.machine for window in windows if scope.covers(window.clip.unit)})
+        if len(machines) != 1:
+            raise AsdError(f"binary heads are for one machine: choose with --data.machine ({', '.join(machines)})")
+        labels = {window: str(window.clip.unit) for window in windows if window.clip.machine == machines[0]}
+        labels |= dict.fromkeys(_of_other_machines(windows, machines[0], self.other_machines), OUTLIER)
+        if len(set(labels.values())) < 2:
+            raise UnsuitableDataError(
+                f"binary heads for {machines[0]} need other sections or machines as negatives, and the data has none"
+            )
+        return labels
+
+
+def _of_other_machines(windows: Sequence[Window], machine: str, share: float) -> list[Window]:
+    others = sorted((w for w in windows if w.clip.machine != machine), key=lambda w: w.recording.digest)
+    return others[: round(share * len(others))]
 
 
 def own_classes(classes: Sequence[str], unit: Unit) -> list[int]:

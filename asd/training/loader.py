@@ -1,11 +1,72 @@
-"""A DataLoader that resumes an interrupted epoch at the batch where it stopped."""
+"""The DataLoader's settings, and one that resumes an interrupted epoch at the batch where it stopped."""
 
+import logging
 from collections.abc import Iterator
 from typing import Any
 
+import torch
 from torch.utils.data import DataLoader, DistributedSampler
 
 from asd.training.batch import Batch
+from asd.training.datasets import ExampleReader
+from asd.training.resources import Resources
+
+log = logging.getLogger(__name__)
+
+
+def training_options(
+    reader: ExampleReader, batch_size: int, workers: int | None, resources: Resources, device: torch.device
+) -> dict[str, Any]:
+    """Decide how training batches reach the network, and fill the reader's cache if that needs it.
+
+    Args:
+        reader: Reads the clips.
+        batch_size: Clips per batch.
+        workers: The user's number of workers, or None to choose it.
+        resources: This rank's part of the machine.
+        device: Where the network runs.
+
+    Returns:
+        The DataLoader's arguments.
+    """
+    sizes = reader.sizes
+    batch_bytes, cached = batch_size * min(max(sizes), 4 * reader.length), sum(sizes) <= reader.room
+    if not workers and cached and not reader.changes_waveform and resources.gpu_holds(sum(sizes)):
+        log.info("The training clips take %.1f GB, and are kept on the GPU.", sum(sizes) / 1e9)
+        reader.preload(device, resources.cores)
+        return loader_options(0, batch_bytes, resources) | {"pin_memory": False}
+    if workers is None:
+        workers = resources.workers(batch_bytes, reader.changes_waveform or not cached)
+        if resources.gpu_memory:
+            log.info("%d workers feed the GPU; data.num_workers sets another number.", workers)
+    if workers and resources.shared_memory:
+        reader.preload(torch.device("cpu"), resources.cores)
+    elif workers:  # spawned workers each fill a cache of their own
+        reader.room //= workers
+    return loader_options(workers, batch_bytes, resources)
+
+
+def loader_options(workers: int, batch_bytes: int, resources: Resources) -> dict[str, Any]:
+    """Set a DataLoader up for a dataset whose items are whole batches.
+
+    Args:
+        workers: The number of its processes.
+        batch_bytes: The size of one batch.
+        resources: This rank's part of the machine.
+
+    Returns:
+        The DataLoader's arguments.
+    """
+    # With a generator of its own, a loader leaves torch's global random numbers alone.
+    options = {"batch_size": None, "collate_fn": _as_it_is, "generator": torch.Generator(), "num_workers": workers}
+    if workers:
+        options |= {"persistent_workers": True, "prefetch_factor": resources.prefetch(batch_bytes, workers)}
+        options["multiprocessing_context"] = "fork" if resources.shared_memory else None
+    return options | {"pin_memory": resources.gpu_memory > 0}
+
+
+def _as_it_is(batch: Batch) -> Batch:
+    return batch
 
 
 class EpochSampler(DistributedSampler[int]):

@@ -6,6 +6,8 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from asd.errors import AsdError
+
 
 @dataclass
 class Mixup:
@@ -21,25 +23,30 @@ class Mixup:
     p: float = 1.0
     level: Literal["features", "waveform"] = "features"
 
-    def draw(self, size: int) -> "Blend":
+    def __post_init__(self) -> None:
+        if not self.alpha > 0:
+            raise AsdError(f"mixup's alpha must be above 0, not {self.alpha}")
+
+    def draw(self, size: int, device: torch.device | None = None) -> "Blend":
         """Draw one batch's proportion and pairs.
 
         Args:
             size: The clips in the batch.
+            device: Where the batch is. The draw is made on the CPU, and sent there without waiting.
 
         Returns:
             The blend.
         """
-        if torch.rand(()) >= self.p:
-            return Blend()
-        return Blend(float(torch.distributions.Beta(self.alpha, self.alpha).sample()), torch.randperm(size))
+        mixed = torch.rand(()) < self.p
+        lam = torch.distributions.Beta(self.alpha, self.alpha, validate_args=False).sample().where(mixed, 1)
+        return Blend(lam.to(device, non_blocking=True), torch.randperm(size).to(device, non_blocking=True))
 
 
 @dataclass(frozen=True)
 class Blend:
     """One batch's draw: `lam` of each clip, and the rest from its place in `permutation`. The default mixes nothing."""
 
-    lam: float = 1.0
+    lam: Tensor | float = 1.0
     permutation: Tensor | None = None
 
     def __call__(self, batch: Tensor) -> Tensor:

@@ -148,7 +148,33 @@ class Focal(Objective):
     def forward(self, outputs: Outputs, targets: Targets) -> Tensor:
         """Take the mean over the batch. See `Objective.forward`."""
         surprise = functional.cross_entropy(outputs["logits"], targets.classes, reduction="none")
-        return ((-(-surprise).expm1()).clamp(min=1e-12) ** self.gamma * surprise).mean()
+        return _focal(surprise, self.gamma).mean()
+
+
+class BinaryHeads(Objective):
+    """Takes each class's logit as a binary classifier of its own, with cross-entropy plus focal loss.
+
+    Args:
+        weight: Its weight in the task's loss.
+        gamma: The focal loss's power.
+    """
+
+    reads = ("logits",)
+
+    def __init__(self, weight: float = 1.0, gamma: float = 2.0) -> None:
+        super().__init__(weight)
+        self.gamma = gamma
+
+    def forward(self, outputs: Outputs, targets: Targets) -> Tensor:
+        """Take the mean over the batch and the heads. See `Objective.forward`."""
+        logits = outputs["logits"]
+        own = targets.classes[:, None] == torch.arange(logits.shape[1], device=logits.device)
+        surprise = functional.binary_cross_entropy_with_logits(logits, own.float(), reduction="none")
+        return (surprise + _focal(surprise, self.gamma)).mean()
+
+
+def _focal(surprise: Tensor, gamma: float) -> Tensor:
+    return (-(-surprise).expm1()).clamp(min=1e-12) ** gamma * surprise
 
 
 class BatchHardTriplet(Objective):

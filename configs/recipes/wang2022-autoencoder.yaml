@@ -12,6 +12,7 @@ output: autoencoder
 
 variants:
   all-clips: {data.holdout: 0} # train on every clip, as the paper does; the threshold is then too low
+  compact: {members.conv-autoencoder.model.compact: true, members.conv-autoencoder.trainer.max_epochs: 40}
 
 quick:
   data.min_batches: 1

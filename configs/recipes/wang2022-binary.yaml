@@ -20,6 +20,17 @@ machines:
 
 variants:
   all-clips: {data.holdout: 0} # train on every clip, as the paper does; the threshold is then too low
+  compact: # one trunk per machine and backbone, with a head for each section
+    members.binary-*.per: machine
+    members.binary-*.model.shared_trunk: true
+    members.binary-*.model.objectives: [{class_path: asd.training.BinaryHeads}]
+    members.binary-*.model.compact: true
+    members.binary-*.model.last_epochs: 4
+    members.binary-*.trainer.max_epochs: 10
+    scores.binary.scorer: {class_path: asd.scorers.HeadPosterior}
+    machines:
+      ToyCar: {members.binary-*.model.clean: false}
+      fan: {members.binary-*.model.clean: false}
 
 quick:
   data.min_batches: 1

@@ -37,6 +37,7 @@ machines:
 
 variants:
   all-clips: {data.holdout: 0} # train on every clip, as the paper does; the threshold is then too low
+  compact: {members.classifier-*.model.compact: true}
 
 quick:
   data.min_batches: 1

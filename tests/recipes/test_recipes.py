@@ -5,7 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 import yaml
+from safetensors.torch import load_file
+from sklearn.metrics import roc_auc_score
 from support import RATE, record_folder, rows, small_ast, sound
 
 import asd
@@ -259,3 +262,24 @@ def test_a_tuned_recipe_retrains_nothing_and_gives_the_tuned_score(cli, tiny, wo
     cli("train", tiny / "tonal", "--recipe", "t.yaml", "--out", "d", "--work", work)
     assert finished(work) == before
     assert cli("evaluate", "d", tiny / "tonal").out.split()[-1] == re.search(r"weights: (\S+)\nCross", out)[1]
+
+
+def test_compact_wang_has_a_trunk_per_backbone_small_files_and_a_head_per_section(tiny):
+    only = {"scores.binary.members": ["binary-tdnn"], "trainer.max_epochs": 4, "data.min_batches": 8, "model.lr": 0.01}
+    detector = asd.train(tiny, "d", recipe=Recipe.load("wang2022-binary", only, "compact", quick=True))
+    checkpoints = sorted(Path("d.fits").glob("*/checkpoints/last.ckpt"))
+    assert len(checkpoints) == 2  # one for each machine, where the paper has one for each section
+    stored = torch.load(checkpoints[0])
+    snapshot = load_file(max(checkpoints[0].parent.glob("snapshots/*")))
+    assert stored["optimizer_states"] == []
+    assert snapshot["head.weight"].dtype == torch.float16
+    for name, value in snapshot.items():
+        torch.testing.assert_close(value.float(), stored["state_dict"][f"network.{name}"].float(), rtol=1e-3, atol=1e-6)
+    clips = [clip for clip in read_clips(tiny / "tonal") if clip.testable and clip.label == "normal"]
+    for section in "00", "01":
+        scores = [detector.score(clip.path, machine="tonal", section=section).score for clip in clips]
+        assert roc_auc_score([clip.section != section for clip in clips], scores) > 0.9
+
+    (checkpoints[0].parents[1] / "done").unlink()  # as if it had been killed after its last checkpoint
+    again = asd.train(tiny, "d", recipe=Recipe.load("wang2022-binary", only, "compact", quick=True))
+    assert again.score(clips[0].path).score == pytest.approx(detector.score(clips[0].path).score)

@@ -9,28 +9,22 @@ import torch
 import yaml
 from safetensors.torch import load_file
 from sklearn.metrics import roc_auc_score
-from support import MODELS, RATE, RUN, SMALL_TDNN, checkpoint_in, logged, rows, small_ast, sound, weights
+from support import (
+    MODELS,
+    RATE,
+    RUN,
+    SHRUNK,
+    SMALL_TDNN,
+    checkpoint_in,
+    logged,
+    rows,
+    small_ast,
+    sound,
+    weights,
+)
 
 import asd
 from asd.parts import rebuild
-
-SMALL_TIMM = ["--model.backbone.name", "test_resnet"]
-SHRUNK = {
-    "acic": [*SMALL_TIMM, "--model.attribute", "speed", "--data.augmentation", "asd.training.RDT"],
-    "autoencoder": [],
-    "binary": [*SMALL_TIMM, "--data.section", "01"],
-    "classifier": ["--model.backbone", "asd.nn.MLP"],
-    "conformer": ["--model.backbone.stages", "[4,4]", "--model.backbone.blocks", 1, "--model.backbone.width", 16],
-    "conv-autoencoder": ["--model.backbone.widths", "[4,4]"],
-    "fcnn": ["--model.backbone.width", 4, "--model.encoder", "ast"],
-    "lora": ["--model.backbone.encoder.name", "ast", "--model.backbone.lora_rank", 2],
-    "mlp": ["--model.backbone.width", 8],
-    "mobilenet": [],
-    "multiresolution": ["--model.backbone.width", 4],
-    "resnet34": [*SMALL_TIMM, "--model.objectives+", "asd.training.SquaredError", "--model.mixup.alpha", 1],
-    "ssast": ["--model.width", 16, "--model.layers", 1, "--model.heads", 2],
-    "tdnn": ["--model.backbone.width", 16, "--data.num_workers", 1],
-}
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in MODELS.glob("*.yaml")))

@@ -6,7 +6,7 @@ from scipy.special import softmax
 from sklearn.metrics import log_loss
 
 from asd import nn, training
-from asd.training.tasks.masked_patches import cluster_mask, masked_losses
+from asd.training.tasks.masked_patches import clustered_patches, masked_losses
 
 RANDOM = torch.Generator().manual_seed(0)
 LOGITS, EMBEDDING = torch.randn(12, 3, generator=RANDOM), torch.randn(12, 8, generator=RANDOM)
@@ -81,7 +81,22 @@ def test_masked_patch_losses():
     terms = masked_losses(guess, guess, truth)
     assert float(terms["info_nce"]) == pytest.approx(log_loss(range(5), softmax((guess[0] @ truth[0].T).numpy(), 1)))
     assert float(terms["squared_error"]) == pytest.approx(float(((guess - truth) ** 2).mean()))
-    assert cluster_mask(8, 64, 400 / 512).sum() == 400
+
+
+def test_masked_patches_have_their_share_and_lie_in_clusters():
+    assert [len(set(own)) for own in clustered_patches(3, 8, 64, 400 / 512).tolist()] == [400] * 3
+    hidden = torch.zeros(20, 512).scatter(1, clustered_patches(20, 8, 64, 0.2), 1).view(20, 8, 64)
+    assert (hidden[..., 1:] * hidden[..., :-1]).sum() / hidden.sum() > 0.6  # scattered ones would give 0.2
+    assert len(hidden.flatten(1).unique(dim=0)) == 20
+
+
+def test_binary_heads_are_two_class_networks_with_cross_entropy_and_focal_loss():
+    logits, expected = torch.randn(12, 3, generator=RANDOM), 0
+    for head in range(3):
+        pair = {"logits": torch.stack([logits[:, head], torch.zeros(12)], 1)}
+        targets = training.Targets((head != CLASSES).long(), {})
+        expected += (training.CrossEntropy()(pair, targets) + training.Focal()(pair, targets)) / 3
+    torch.testing.assert_close(training.BinaryHeads()({"logits": logits}, training.Targets(CLASSES, {})), expected)
 
 
 def test_arcface_matches_pytorch_metric_learning_also_beyond_half_a_turn():

@@ -21,6 +21,11 @@ class Augmentation:
     needs_audio = True
     """Whether it is left out for precomputed features."""
 
+    @property
+    def changes_waveform(self) -> bool:
+        """Whether it has a `waveform` of its own. Without one, the clips may stay on a GPU."""
+        return type(self).waveform is not Augmentation.waveform
+
     def waveform(self, samples: Wave, rate: int, seed: int, cropped: bool = False) -> Wave:
         """Augment one clip. This runs in the DataLoader's workers.
 
@@ -75,6 +80,11 @@ class Chain(Augmentation):
 
     def __init__(self, steps: Sequence[Augmentation]) -> None:
         self.steps, self.slack = list(steps), math.prod(step.slack for step in steps)
+
+    @property
+    def changes_waveform(self) -> bool:
+        """Whether any step does."""
+        return any(step.changes_waveform for step in self.steps)
 
     def waveform(self, samples: Wave, rate: int, seed: int, cropped: bool = False) -> Wave:
         """Pass the samples through every step. See `Augmentation.waveform`."""

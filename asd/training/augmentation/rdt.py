@@ -93,9 +93,7 @@ class FastRDT(RDT):
     A network that takes only a spectrogram needs no waveform back, so stretch and pitch are warps of its two axes.
     """
 
-    def waveform(self, samples: Wave, rate: int, seed: int, cropped: bool = False) -> Wave:
-        """Leave the waveform as it is. See `Augmentation.waveform`."""
-        return samples
+    waveform = Augmentation.waveform
 
     def batch_fields(self, seeds: Sequence[int], cropped: bool = False) -> dict[str, Tensor]:
         """Draw the batch's `warp`, which `warped_power` takes. See `Augmentation.batch_fields`."""

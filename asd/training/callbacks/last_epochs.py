@@ -61,8 +61,11 @@ class LastEpochs(Callback):
         file = _folder(trainer) / f"epoch-{trainer.current_epoch:04d}.safetensors"
         task.snapshots = [*(other for other in task.snapshots if other != file), file][-self.count :]
         if trainer.is_global_zero:
+            state = task.network.state_dict()
+            if task.compact:  # BatchNorm's variances can lie outside the range of half precision
+                state |= {name: state[name].half() for name, value in task.network.named_parameters() if value.ndim > 1}
             with replacing(file) as temporary:
-                temporary.write_bytes(serialise(task.network.state_dict()))
+                temporary.write_bytes(serialise(state))
 
     def _prune(self, trainer: Trainer, task: Any) -> None:
         """Snapshots stay while an earlier checkpoint that the user keeps may refer to them."""

@@ -86,23 +86,24 @@ class MaskedPatches(Task):
         with torch.autocast(self.device.type, enabled=False):
             features = self.encoder.filterbank(batch["waveform"])
         frames, bands = self.encoder.frames, self.encoder.bands
-        start = int(torch.randint(max(features.shape[1] - frames, 0) + 1, ()))
-        features = features[:, start : start + frames]
+        if features.shape[1] > frames:
+            start = torch.randint(features.shape[1] - frames + 1, (), device=self.device)
+            features = features[:, start + torch.arange(frames, device=self.device)]
         real_steps = max(features.shape[1] // _PATCH, 1)
         features = functional.pad(
             features, (0, 0, 0, frames - features.shape[1]), value=self.encoder.filterbank.padding
         )
 
         patches = features.unflatten(1, (-1, _PATCH)).unflatten(3, (-1, _PATCH)).permute(0, 3, 1, 2, 4).flatten(3)
-        hidden = torch.zeros(patches.shape[:3], dtype=torch.bool)
-        hidden[..., :real_steps] = torch.stack([cluster_mask(bands, real_steps, self.masked) for _ in patches])
-        hidden = hidden.to(self.device)
-        shown = torch.where(hidden[..., None], self.mask, patches)
+        chosen = clustered_patches(len(patches), bands, real_steps, self.masked, self.device)
+        chosen = chosen // real_steps * patches.shape[2] + chosen % real_steps  # numbered among the padded steps too
+        hidden = torch.zeros_like(patches[..., 0], dtype=torch.bool).flatten(1).scatter(1, chosen, True)
+        shown = torch.where(hidden.view(*patches.shape[:3], 1), self.mask, patches)
         tokens = self.encoder.tokens(
             shown.unflatten(3, (_PATCH, _PATCH)).permute(0, 2, 3, 1, 4).reshape(features.shape)
         )
 
-        tokens, truth = (values[hidden].unflatten(0, (len(patches), -1)) for values in (tokens, patches))
+        tokens, truth = (values.flatten(1, 2).take_along_dim(chosen[..., None], 1) for values in (tokens, patches))
         terms = masked_losses(self.match(tokens).float(), self.rebuild(tokens).float(), truth)
         total = terms["info_nce"] + self.reconstruction_weight * terms["squared_error"]
         return Losses(total, {name: value.detach() for name, value in terms.items()})
@@ -140,20 +141,20 @@ def masked_losses(matches: Tensor, rebuilt: Tensor, truth: Tensor) -> dict[str, 
     return {"info_nce": info_nce, "squared_error": functional.mse_loss(rebuilt, truth)}
 
 
-def cluster_mask(rows: int, columns: int, share: float) -> Tensor:
-    """Mask a grid of patches in squares around random centres. The squares have one random side from 3 to 5.
+def clustered_patches(clips: int, rows: int, columns: int, share: float, device: torch.device | None = None) -> Tensor:
+    """Choose patches of a grid in squares around random centres. A clip's squares have one random side from 3 to 5.
 
     Args:
+        clips: The number of grids.
         rows: Patches along frequency.
         columns: Patches along time.
-        share: The share of the patches to mask. At least two are masked.
+        share: The share of the patches to choose. At least two are chosen.
+        device: Where they are drawn.
 
     Returns:
-        A boolean mask of shape (rows, columns).
+        The chosen patches, numbered row by row, of shape (clips, chosen).
     """
-    reach = int(torch.randint(3, 6, ()))
-    arrival = torch.rand(1, rows + reach - 1, columns + reach - 1)
-    first_covered = functional.max_pool2d(arrival, reach, 1).flatten()
-    mask = torch.zeros(rows * columns, dtype=torch.bool)
-    mask[first_covered.topk(max(round(share * rows * columns), 2)).indices] = True
-    return mask.view(rows, columns)
+    arrival = torch.rand(clips, 1, rows + 4, columns + 4, device=device)
+    by_side = [functional.max_pool2d(arrival, side, 1)[..., :rows, :columns].flatten(2) for side in (3, 4, 5)]
+    first_covered = torch.cat(by_side, 1).take_along_dim(torch.randint(3, (clips, 1, 1), device=device), 1)[:, 0]
+    return first_covered.topk(max(round(share * rows * columns), 2)).indices

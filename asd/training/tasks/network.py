@@ -55,6 +55,8 @@ class NetworkTask(Task):
         classes: The names of the classes, in the order of the targets. The network is then built at once. Without
             them it is built when the fit starts, with the classes of the `ClipDataModule`.
         attributes: With `classes`, the values of each attribute that `AttributeHeads` classifies.
+        compact: Save disk. The snapshots of `last_epochs` keep their matrices in half precision, and the checkpoint of
+            the last epoch has no state of the optimiser, so a fit that is resumed for longer starts that afresh.
         **kwargs: The optimiser's settings; see `Task`.
     """
 
@@ -74,6 +76,7 @@ class NetworkTask(Task):
         kernels: Literal["fast", "stock", "compiled"] = "fast",
         classes: list[str] | None = None,
         attributes: dict[str, list[str]] | None = None,
+        compact: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -86,7 +89,7 @@ class NetworkTask(Task):
             check_kind(scorer, Scorer, "asd.scorers")
         self.blueprint = _Blueprint(frontend, backbone, encoder, objectives or self.default_objectives())
         self.chosen_scorer = scorer and describe(scorer)
-        self.mixup, self.last_epochs, self.kernels = mixup, last_epochs, kernels
+        self.mixup, self.last_epochs, self.kernels, self.compact = mixup, last_epochs, kernels, compact
         self.note = ""
         """What the user should know about how the network was built."""
         self.snapshots: list[Path] = []
@@ -220,7 +223,7 @@ class NetworkTask(Task):
         waveform = batch["waveform"]
         classes = batch["target"] if "target" in batch else waveform.new_zeros(len(waveform), dtype=torch.long)
         targets = Targets(classes, {name: batch["attributes"][name] for name in self.network.attributes})
-        blend = mix = self.mixup.draw(len(waveform)) if self.mixup and self.training else Blend()
+        blend = mix = self.mixup.draw(len(waveform), waveform.device) if self.mixup and self.training else Blend()
         if self.mixup and self.mixup.level == "waveform" and waveform.ndim == 2:
             waveform, mix = blend(waveform), Blend()
         features = masked(features_of(self.network.frontend, waveform, batch.get("warp")), batch.get("masks"))
@@ -290,6 +293,9 @@ class NetworkTask(Task):
             checkpoint: Lightning's checkpoint, which is added to.
         """
         checkpoints.describe_task(self, checkpoint)
+        trainer = self.trainer
+        if self.compact and trainer.is_last_batch and 0 < (trainer.max_epochs or 0) <= trainer.current_epoch + 1:
+            checkpoint["optimizer_states"] = []
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Take the checkpoint's network. Training on with other classes or another network is refused.
