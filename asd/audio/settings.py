@@ -77,7 +77,7 @@ class AudioSettings:
                     f"{source.name}: too short to score: {len(samples) / rate:.2f} s, and this detector needs "
                     f"{self.min_seconds:.2f} s"
                 )
-            yield start / rate, _cancelled(samples, *(noise for _, noise in far))
+            yield start / rate, self.cancelled(samples, far[0][1]) if far else samples
 
     def read(self, path: Path, spans: Iterable[tuple[float, float]], rate: int) -> Iterator[Wave]:
         """Read stretches of a recording in one pass.
@@ -107,7 +107,24 @@ class AudioSettings:
         Returns:
             The samples of each stretch.
         """
-        return map(_cancelled, *(cut(own.blocks(source, rate, seek), spans) for own in self.microphones()))
+        near, *far = (cut(own.blocks(source, rate, seek), spans) for own in self.microphones())
+        return map(self.cancelled, near, *far) if far else near
+
+    def cancelled(self, near: Wave, far: Wave) -> Wave:
+        """Remove the noise from one window.
+
+        Args:
+            near: The samples of the machine's channel.
+            far: Those of the noise channel.
+
+        Returns:
+            What is left of `near`.
+        """
+        import torch  # slow to import, and one microphone does not need it
+
+        from asd.audio.cancellation import cancel
+
+        return cancel(torch.tensor(near)[None], torch.tensor(far)[None])[0].numpy()
 
     def microphones(self) -> list["AudioSettings"]:
         """Give the settings for each channel that is read.
@@ -141,13 +158,3 @@ class AudioSettings:
         """
         shares = [min(_DROPOUT + 2 * share, 1.0) for share in silent_shares]
         return replace(self, dropout=max([self.dropout, *shares]))
-
-
-def _cancelled(samples: Wave, noise: Wave | None = None) -> Wave:
-    if noise is None:
-        return samples
-    import torch  # slow to import, and one microphone does not need it
-
-    from asd.audio.cancellation import cancel
-
-    return cancel(torch.tensor(samples)[None], torch.tensor(noise)[None])[0].numpy()

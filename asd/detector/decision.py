@@ -7,20 +7,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from asd.detector.base_section import DEAD_DB, LASTING, LEVEL, PASSING, STOPPED_DB
 from asd.detector.scale import Scale
 from asd.detector.threshold import Threshold
 from asd.detector.verdict import STATUSES
 
 SILENT_SCORE = 1e30
 """The score of a window with a dropout. It is finite, so that every file format and metric takes it."""
-STOPPED_DB, DEAD_DB = 5, 30
-"""How far below the quietest normal window the level falls when the machine stops, and when the microphone dies."""
-LASTING, PASSING, LEVEL = range(3)
-"""The columns of a window's scores.
-
-The lasting score is that of the least anomalous subset, so no single stretch of the window can raise it. The passing
-score is that of the whole window. The level is in dB.
-"""
 _RECURS, _WITHIN = 3, 6  # separate windows
 
 

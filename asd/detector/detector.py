@@ -1,39 +1,24 @@
 """The public interface for loading a detector, scoring recordings with it and saving it."""
 
-import os
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
-from numpy.typing import ArrayLike
-
-from asd.audio import FeatureSettings, Input, as_features, open_array, open_input
-from asd.data import Clip, Unit
-from asd.data.clip import section_name
-from asd.data.folders import read_folder
+from asd.data import Unit
 from asd.detector import store
+from asd.detector.base_detector import BaseDetector
 from asd.detector.device import Device, choose_device
 from asd.detector.networks import StoredNetwork
-from asd.detector.prediction import Prediction, predict, predict_all
 from asd.detector.section import SectionDetector
-from asd.detector.verdict import Verdict
-from asd.errors import AsdError, attempt, unknown
 from asd.files import StrPath
-from asd.progress import track
 
 
-class Detector:
+class Detector(BaseDetector[SectionDetector]):
     """Scores recordings of the machines and sections that it was trained on. `asd.train` and `load` make one.
 
     Args:
         sections: The detector of each machine and section.
         recipe: The settings that it was trained with, for people to read.
     """
-
-    def __init__(self, sections: Iterable[SectionDetector], recipe: dict[str, Any]) -> None:
-        self.sections = {section.unit: section for section in sections}
-        self.recipe = recipe
 
     @classmethod
     def load(cls, folder: StrPath, device: Device = "auto") -> "Detector":
@@ -57,154 +42,12 @@ class Detector:
         """
         store.save(Path(folder), self.sections.values(), self.recipe)
 
-    @property
-    def units(self) -> list[Unit]:
-        """The machines and sections that the detector was trained on."""
-        return list(self.sections)
-
-    def score(
-        self,
-        audio: StrPath | ArrayLike,
-        sample_rate: int | None = None,
-        *,
-        machine: str | None = None,
-        section: str | int | None = None,
-        channel: int | None = None,
-    ) -> Verdict:
-        """Score one recording.
-
-        Args:
-            audio: A file, or an array of samples, or of samples and channels in either order. A detector that was
-                trained on features takes a `.npy` file or such an array.
-            sample_rate: The rate of an array, in Hz.
-            machine: Needed if the detector holds several and the file's path does not say which.
-            section: The section, with the same rule.
-            channel: The channel to score, in place of the one that was trained on.
-
-        Returns:
-            The score, the threshold and the decision.
-        """
-        source: Input
-        if isinstance(audio, str | os.PathLike):
-            source = open_input(Path(audio))
-            return predict(self.profile(machine, section, read_folder(Path(audio))[0]), source, channel).verdict
-        own = self.profile(machine, section)
-        if sample_rate is not None:
-            source = open_array(audio, sample_rate)
-        elif isinstance(own.audio, FeatureSettings):
-            source = as_features(audio)
-        else:
-            raise AsdError("a waveform needs its sample rate: score(waveform, sample_rate)")
-        return predict(own, source, channel).verdict
-
-    def score_clips(
-        self, clips: Sequence[Clip], machine: str | None = None, section: str | None = None, channel: int | None = None
-    ) -> list[Verdict | AsdError]:
-        """Score many files in batches. A bad file does not stop the others.
-
-        Args:
-            clips: What `asd.clips.read_clips` gave.
-            machine: The machine of all clips, in place of what their layout says.
-            section: The section of all clips, in the same way.
-            channel: The channel to score, in place of the one that was trained on.
-
-        Returns:
-            For each clip in order, its verdict or the reason why it has none.
-        """
-        predictions = self.predict_clips(clips, machine, section, channel)
-        results = {index: result if isinstance(result, AsdError) else result.verdict for index, result in predictions}
-        return [results[index] for index in range(len(clips))]
-
-    def predict_clips(
-        self, clips: Sequence[Clip], machine: str | None = None, section: str | None = None, channel: int | None = None
-    ) -> Iterator[tuple[int, Prediction | AsdError]]:
-        """Score many files section by section, so that only one section's networks are in memory.
-
-        Args:
-            clips: The files.
-            machine: The machine of all clips, in place of what their layout says.
-            section: The section of all clips, in the same way.
-            channel: The channel to score, in place of the one that was trained on.
-
-        Yields:
-            Each clip's index, with its verdict and outputs or the reason why it has none. The order is not the clips'.
-        """
-        by_unit = defaultdict(list)
-        for index, found in enumerate(self.sections_of(clips, machine, section)):
-            if isinstance(found, AsdError):
-                yield index, found
-            else:
-                by_unit[found.unit].append((index, clips[index]))
+    def _in_turn(self, units: Iterable[Unit]) -> Iterator[SectionDetector]:
+        """Keep only one section's networks in memory."""
         previous: set[StoredNetwork] = set()
-        for unit, own in sorted(by_unit.items()):
-            needed = set(self.sections[unit].networks.values())
+        for section in super()._in_turn(units):
+            needed = set(section.networks.values())
             for network in previous - needed:
                 network.release()
             previous = needed
-            yield from predict_all(self.sections[unit], track(own, f"Scoring {unit}"), channel)
-
-    def sections_of(
-        self, clips: Sequence[Clip], machine: str | None = None, section: str | None = None
-    ) -> list[SectionDetector | AsdError]:
-        """Find the section that each clip is scored against.
-
-        Args:
-            clips: The files.
-            machine: The machine of all clips, in place of what their layout says.
-            section: The section of all clips, in the same way.
-
-        Returns:
-            For each clip, its section's detector or the reason why there is none.
-        """
-        found = ((clip, attempt(self.profile, machine, section, clip)) for clip in clips)
-        return [AsdError(f"{clip.path}: {own}") if isinstance(own, AsdError) else own for clip, own in found]
-
-    def select(self, machine: str | None = None, section: str | None = None) -> list[SectionDetector]:
-        """Pick some sections.
-
-        Args:
-            machine: Only this machine's. By default, those of every machine.
-            section: Only the sections of this name.
-
-        Returns:
-            Their detectors.
-        """
-        chosen = list(self.sections.values())
-        for kind, name in ("machine", machine), ("section", section and section_name(section)):
-            if name is not None:
-                _choose(kind, name, {getattr(own.unit, kind) for own in chosen})
-                chosen = [own for own in chosen if getattr(own.unit, kind) == name]
-        return chosen
-
-    def profile(
-        self, machine: str | None = None, section: str | int | None = None, clip: Clip | None = None
-    ) -> SectionDetector:
-        """Pick one section. A name that is given comes first, then what the clip's layout says, then the only choice.
-
-        Args:
-            machine: The machine's name.
-            section: The section's name or number.
-            clip: A clip that is to be scored.
-
-        Returns:
-            That section's detector.
-        """
-        machines = {unit.machine for unit in self.sections}
-        if machine is None and clip and (clip.machine in machines or not clip.machine_is_guess):
-            machine = clip.machine
-        elif machine is None and clip:  # a plain folder may have a subfolder for each machine
-            machine = next((folder.name for folder in clip.path.absolute().parents if folder.name in machines), None)
-        machine = _choose("machine", machine, machines)
-        if section is None and clip:
-            section = clip.section
-        sections = {unit.section for unit in self.sections if unit.machine == machine}
-        section = _choose("section", None if section is None else section_name(str(section)), sections)
-        return self.sections[Unit(machine, section)]
-
-
-def _choose(kind: str, name: str | None, known: set[str]) -> str:
-    if name is None and len(known) > 1:
-        raise AsdError(f"say which {kind} this is with --{kind} (known: {', '.join(sorted(known))})")
-    if name is not None and name not in known:
-        raise AsdError(f"{unknown(kind, name, known)}; --{kind} chooses one")
-    return name or min(known)
+            yield section

@@ -1,9 +1,11 @@
 """Choosing the device that networks run on, and keeping their arithmetic in float32."""
 
 import logging
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from typing import Any
 
 import torch
 
@@ -47,6 +49,32 @@ def _failure(device: torch.device) -> str | None:
     return None
 
 
+class _WithoutTf32:
+    """The precision is a setting of the whole process, so it is restored only when the last thread has left."""
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+        self._earlier: list[tuple[Any, str]] = []
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                backends = torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+                self._earlier = [(backend, backend.fp32_precision) for backend in backends]
+                for backend in backends:
+                    backend.fp32_precision = "ieee"
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            for backend, precision in () if self._users else self._earlier:
+                backend.fp32_precision = precision
+
+
+_WITHOUT_TF32 = _WithoutTf32()
+
+
 @contextmanager
 def exact_inference(device: torch.device) -> Iterator[None]:
     """Switch off gradients, autocast and TF32, each of which a caller may have on.
@@ -57,13 +85,5 @@ def exact_inference(device: torch.device) -> Iterator[None]:
     Yields:
         Nothing. The earlier settings return afterwards.
     """
-    backends = torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
-    earlier = [backend.fp32_precision for backend in backends]
-    try:
-        for backend in backends:
-            backend.fp32_precision = "ieee"
-        with torch.no_grad(), torch.autocast(device.type, enabled=False):
-            yield
-    finally:
-        for backend, precision in zip(backends, earlier, strict=True):
-            backend.fp32_precision = precision
+    with _WITHOUT_TF32, torch.no_grad(), torch.autocast(device.type, enabled=False):
+        yield

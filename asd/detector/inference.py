@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from asd.audio import Wave
+from asd.detector.batching import stacked
 from asd.detector.device import exact_inference
 from asd.detector.fusion import NetworkOutputs
 from asd.detector.networks import StoredNetwork
@@ -18,7 +18,6 @@ Key = TypeVar("Key")
 
 _CPU_SAMPLES, _GPU_SAMPLES = 640_000, 10_240_000  # per batch: 4 or 64 clips of 10 s at 16 kHz
 _LARGEST_BATCH = 256
-_OPEN_BATCHES = 8
 
 
 def batch_size_for(samples: int, device: torch.device) -> int:
@@ -37,7 +36,7 @@ def batch_size_for(samples: int, device: torch.device) -> int:
 def batched(
     windows: Iterable[tuple[Key, Wave]], device: torch.device, batch_size: int | None = None
 ) -> Iterator[tuple[list[Key], Tensor]]:
-    """Stack windows of equal length, in constant memory. No window is padded, since that would change its score.
+    """Stack windows of equal length into tensors, as `asd.detector.batching.stacked` does into arrays.
 
     Args:
         windows: Each window's samples, with any key by which the caller identifies it.
@@ -47,19 +46,8 @@ def batched(
     Yields:
         The keys and samples of each batch. Windows of one length keep their order.
     """
-    waiting: dict[tuple[int, ...], list[tuple[Key, Wave]]] = {}
-
-    def take(shape: tuple[int, ...]) -> tuple[list[Key], Tensor]:
-        keys, samples = zip(*waiting.pop(shape), strict=True)
-        return list(keys), torch.from_numpy(np.stack(samples))
-
-    for key, samples in windows:
-        waiting.setdefault(samples.shape, []).append((key, samples))
-        if len(waiting[samples.shape]) >= (batch_size or batch_size_for(samples.size, device)):
-            yield take(samples.shape)
-        elif len(waiting) > _OPEN_BATCHES:
-            yield take(next(iter(waiting)))
-    yield from map(take, list(waiting))
+    for keys, batch in stacked(windows, lambda samples: batch_size or batch_size_for(samples, device)):
+        yield keys, torch.from_numpy(batch)
 
 
 def extract(networks: Mapping[str, StoredNetwork], batch: Tensor, device: torch.device) -> NetworkOutputs:
@@ -94,16 +82,3 @@ def pick(outputs: Outputs, names: Iterable[str]) -> Outputs:
         if name not in outputs:
             raise unknown("network output", name, outputs)
     return {name: outputs[name] for name in sorted(names)}
-
-
-def row_of(outputs: NetworkOutputs, row: int) -> NetworkOutputs:
-    """Copy one window's outputs out of a batch.
-
-    Args:
-        outputs: Each network's outputs for the batch.
-        row: The window's place in the batch.
-
-    Returns:
-        The outputs as a batch of one.
-    """
-    return {net: {name: value[row : row + 1].clone() for name, value in own.items()} for net, own in outputs.items()}

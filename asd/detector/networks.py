@@ -1,6 +1,7 @@
 """A detector's networks, which stay on disk until they are needed."""
 
 import re
+import threading
 from pathlib import Path
 
 import torch
@@ -13,6 +14,7 @@ from asd.parts import Description, describe, rebuild
 from asd.registry import public_name
 
 _OF_ENCODER = re.compile(r"(^|\.)encoder\.model\.")
+_LOADING = threading.RLock()  # one for all networks, since building one borrows the process's random generator
 
 
 class StoredNetwork:
@@ -51,19 +53,23 @@ class StoredNetwork:
     @property
     def module(self) -> Extractor:
         """The network, which is read from its file on first use."""
-        if self._module is None:
-            assert self.weights is not None
-            tensors = read_tensors(self.weights) if self.verify else load_file(self.weights)
-            tensors |= read_tensors(self.encoder_weights) if self.encoder_weights else {}
-            try:
-                with torch.random.fork_rng(devices=[]):
-                    module = rebuild(self.description)
-                module.load_state_dict(tensors)
-            except (TypeError, RuntimeError) as error:
-                cause = str(error).splitlines()[0]
-                raise AsdError(f"{self.weights}: the weights do not fit the network's description: {cause}") from None
-            self._module, self._device = module, None
-        return self._module
+        with _LOADING:
+            if self._module is None:
+                self._module, self._device = self._read(), None
+            return self._module
+
+    def _read(self) -> Extractor:
+        assert self.weights is not None
+        tensors = read_tensors(self.weights) if self.verify else load_file(self.weights)
+        tensors |= read_tensors(self.encoder_weights) if self.encoder_weights else {}
+        try:
+            with torch.random.fork_rng(devices=[]):
+                module = rebuild(self.description)
+            module.load_state_dict(tensors)
+        except (TypeError, RuntimeError) as error:
+            cause = str(error).splitlines()[0]
+            raise AsdError(f"{self.weights}: the weights do not fit the network's description: {cause}") from None
+        return module
 
     def on(self, device: torch.device) -> Extractor:
         """Make the network ready to run.
@@ -74,16 +80,18 @@ class StoredNetwork:
         Returns:
             The network, on that device and in evaluation mode.
         """
-        module = self.module
-        if self._device != device:
-            module.to(device).to(memory_format=torch.channels_last).eval()
-            self._device = device
+        with _LOADING:
+            module = self.module
+            if self._device != device:
+                module.to(device).to(memory_format=torch.channels_last).eval()
+                self._device = device
         return module
 
     def release(self) -> None:
         """Free the network's memory, if it can be read again."""
-        if self.weights is not None:
-            self._module = None
+        with _LOADING:
+            if self.weights is not None:
+                self._module = None
 
     def detach(self) -> None:
         """Hold the weights in memory, so that their file may be deleted."""

@@ -6,15 +6,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-import torch
-
 from asd.audio import AudioSettings, Features, Input, Wave, open_input
 from asd.audio.silence import is_silent
 from asd.data import Clip
-from asd.detector.decision import LASTING, LEVEL, PASSING, STOPPED_DB
-from asd.detector.fusion import NetworkOutputs
-from asd.detector.inference import batched, row_of
-from asd.detector.section import SectionDetector
+from asd.detector.base_section import LASTING, LEVEL, PASSING, STOPPED_DB, BaseSection, BatchOutputs
+from asd.detector.batching import stacked
 from asd.detector.verdict import Verdict
 from asd.errors import AsdError, SilentRecordingError, from_os_error
 
@@ -27,7 +23,7 @@ class Prediction(NamedTuple):
     """A recording's verdict, with the window that gave it."""
 
     verdict: Verdict
-    outputs: NetworkOutputs
+    outputs: BatchOutputs
     """The networks' outputs for that window."""
     window: tuple[float, float]
     """Its start and end in seconds."""
@@ -37,14 +33,14 @@ class _Candidate(NamedTuple):
     score: float
     start: float
     end: float
-    outputs: NetworkOutputs
+    outputs: BatchOutputs
 
 
 @dataclass
 class _Progress:
     """What is known of a recording while its windows are read and scored."""
 
-    section: SectionDetector
+    section: BaseSection
     name: str = ""
     foreign_codec: bool = False
     windows_read: int = 0
@@ -54,7 +50,7 @@ class _Progress:
     worst: dict[str, _Candidate] = field(default_factory=dict)
     """The window to show for each status."""
 
-    def add(self, scores: list[float], start: float, end: float, outputs: Callable[[], NetworkOutputs]) -> None:
+    def add(self, scores: list[float], start: float, end: float, outputs: Callable[[], BatchOutputs]) -> None:
         self.scores.append(scores)
         if not math.isfinite(scores[LASTING]):
             self.error = AsdError(f"{self.name}: the score at {start:.1f} s is not a number; are the samples in range?")
@@ -96,11 +92,9 @@ def foreign_codec_error(name: str) -> AsdError:
     )
 
 
-@torch.no_grad()
-def _event(section: SectionDetector, outputs: NetworkOutputs) -> tuple[float, float]:
+def _event(section: BaseSection, outputs: BatchOutputs) -> tuple[float, float]:
     """Find the part of the window that is common to the stretches whose omission lowers the score most."""
-    omitted = next(section.networks[leaf.network].module.omitted for leaf in section.tree.leaves() if leaf.subsets)
-    whole, *parts = section.tree(outputs)[0, :, 0].tolist()
+    (whole, *parts), omitted = section.subset_scores(outputs)
     first, last = 0.0, 1.0
     for score, (begin, end) in sorted(zip(parts, omitted, strict=True)):
         if score - min(parts) <= _EXPLAINS * max(whole - min(parts), 0) and max(first, begin) + 0.05 < min(last, end):
@@ -108,8 +102,13 @@ def _event(section: SectionDetector, outputs: NetworkOutputs) -> tuple[float, fl
     return first, last
 
 
+def _row_of(outputs: BatchOutputs, row: int) -> BatchOutputs:
+    """Copy one window's outputs as a batch of one, so that the whole batch is not kept alive."""
+    return {net: {name: value[[row]] for name, value in own.items()} for net, own in outputs.items()}
+
+
 def predict_all(
-    section: SectionDetector,
+    section: BaseSection,
     recordings: Iterable[tuple[Key, Input | Clip]],
     channel: int | None = None,
     batch_size: int | None = None,
@@ -155,15 +154,15 @@ def predict_all(
         keys = [key for key, own in unfinished.items() if own.finished_reading and len(own.scores) == own.windows_read]
         return [(key, unfinished.pop(key).result()) for key in keys]
 
-    for places, batch in batched(windows(), section.device, batch_size):
+    for places, batch in stacked(windows(), lambda samples: batch_size or section.batch_size(samples)):
         scores, outputs = section.score_windows(batch)
         for row, ((progress, start), own) in enumerate(zip(places, scores.tolist(), strict=True)):
-            progress.add(own, start, start + batch.shape[-1] / rate, partial(row_of, outputs, row))
+            progress.add(own, start, start + batch.shape[-1] / rate, partial(_row_of, outputs, row))
         yield from finished()
     yield from finished()
 
 
-def predict(section: SectionDetector, source: Input, channel: int | None = None) -> Prediction:
+def predict(section: BaseSection, source: Input, channel: int | None = None) -> Prediction:
     """Score one recording. Its score is that of its highest-scoring window.
 
     Args:

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,19 +12,18 @@ from torch import Tensor
 from asd.audio import AudioSettings, InputSettings, Wave
 from asd.audio.silence import MOMENTS, SILENCE
 from asd.data import Unit, Window
+from asd.detector.base_section import BaseSection
 from asd.detector.calibration_set import CalibrationSet
 from asd.detector.commissioning import Commissioning
 from asd.detector.decision import SILENT_SCORE, Decision
 from asd.detector.device import exact_inference
 from asd.detector.fusion import Fusion, NetworkOutputs, lasting_and_passing
-from asd.detector.inference import extract
+from asd.detector.inference import batch_size_for, extract
 from asd.detector.networks import StoredNetwork
 from asd.detector.scale import Scale
 from asd.detector.spectrograms import SPECTROGRAMS, CoarseSpectrogram
 from asd.detector.tensors import read_tensors
 from asd.detector.threshold import Threshold
-from asd.detector.verdict import STATUSES, Verdict
-from asd.errors import AsdError
 from asd.nn.spectra import decibels
 from asd.scorers import References
 
@@ -55,9 +54,10 @@ class TrainingRecord:
 
 
 @dataclass
-class SectionDetector:
+class SectionDetector(BaseSection):
     """The networks, scorers and threshold of one machine and section. `asd.detector.fitting` makes one."""
 
+    explainable: ClassVar[bool] = True
     unit: Unit
     audio: InputSettings
     networks: dict[str, StoredNetwork]
@@ -91,11 +91,13 @@ class SectionDetector:
         return next(iter(self.networks.values())).module.sample_rate
 
     @property
-    def audio_settings(self) -> AudioSettings:
-        """The settings, for work that needs audio, such as drawing or monitoring. Features are refused."""
-        if not isinstance(self.audio, AudioSettings):
-            raise AsdError(f"{self.unit}: this needs a detector of audio, and it was trained on precomputed features")
-        return self.audio
+    def omitted(self) -> Sequence[tuple[float, float]]:
+        """The stretches that the subsets leave out, if a network gives subsets; see `Extractor.omitted`."""
+        return next((self.networks[leaf.network].module.omitted for leaf in self.tree.leaves() if leaf.subsets), ())
+
+    def batch_size(self, samples: int) -> int:
+        """Choose the size that suits the device. See `BaseSection.batch_size`."""
+        return batch_size_for(samples, self.device)
 
     def load_calibration_set(self) -> CalibrationSet:
         """Read the calibration set if it is on disk.
@@ -186,20 +188,15 @@ class SectionDetector:
         level = decibels((batch - batch.mean(1, keepdim=True)).square().mean(1), 1e-20).double()
         return torch.stack([torch.where(silent_share < self.audio.dropout, lasting, SILENT_SCORE), passing, level], 1)
 
-    def verdict(self, windows: Sequence[Sequence[float]], start: float, end: float) -> Verdict:
-        """Decide on a recording.
+    @torch.no_grad()
+    def subset_scores(self, outputs: NetworkOutputs) -> tuple[list[float], Sequence[tuple[float, float]]]:
+        """Run the tree again. See `BaseSection.subset_scores`."""
+        return self.tree(outputs)[0, :, 0].tolist(), self.omitted
 
-        Args:
-            windows: A row of `score_outputs` for each of its windows, in the order of time.
-            start: Where its worst window starts, in seconds.
-            end: Where that window ends.
-
-        Returns:
-            The verdict.
-        """
-        decided = self.decision(*(torch.tensor(values, dtype=torch.float64) for values in ([windows], end - start)))
-        score, threshold = float(decided.score), float(decided.threshold)
-        return Verdict(*self.unit, score, threshold, score > threshold, start, end, STATUSES[int(decided.status)])
+    def decide(self, windows: Sequence[Sequence[float]], seconds: float) -> tuple[float, float, int]:
+        """Run `decision` in float64. See `BaseSection.decide`."""
+        decided = self.decision(*(torch.tensor(values, dtype=torch.float64) for values in ([windows], seconds)))
+        return float(decided.score), float(decided.threshold), int(decided.status)
 
     def threshold_for(self, seconds: float | None = None) -> float:
         """Give the threshold of a recording that is one window.
