@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 from asd.errors import AsdError
 
 if TYPE_CHECKING:
+    from asd.deploy.runtime import ExportedDetector
     from asd.detector import Detector, Verdict
     from asd.recipes import train
 
 __version__ = "0.2.0"
-__all__ = ["AsdError", "Detector", "Verdict", "train"]
+__all__ = ["AsdError", "Detector", "ExportedDetector", "Verdict", "train"]
 
 # torch allocates each large CPU tensor from the kernel. With small pages, that takes a third of a training step.
 if os.path.isdir("/sys/kernel/mm/transparent_hugepage"):
@@ -20,7 +21,12 @@ if os.path.isdir("/sys/kernel/mm/transparent_hugepage"):
 if "OMP_WAIT_POLICY" not in os.environ:
     os.environ.setdefault("GOMP_SPINCOUNT", "2000")
 
-_HOMES = {"Detector": "asd.detector", "Verdict": "asd.detector", "train": "asd.recipes"}
+_HOMES = {
+    "Detector": "asd.detector",
+    "ExportedDetector": "asd.deploy.runtime",
+    "Verdict": "asd.detector",
+    "train": "asd.recipes",
+}
 
 
 def __getattr__(name: str) -> Any:

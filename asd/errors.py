@@ -5,6 +5,7 @@ each, through `attempt`, and a caller that needs them all passes that list to `r
 """
 
 from collections.abc import Callable, Iterable
+from importlib.util import find_spec
 from typing import ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -99,3 +100,27 @@ def missing_extra(purpose: str, extra: str) -> AsdError:
         An error that gives the command to install the extra.
     """
     return AsdError(f"{purpose} needs the '{extra}' extra: run pip install '.[{extra}]' in a clone of asd")
+
+
+def can_train() -> bool:
+    """Tell the full install from the small one, without importing torch.
+
+    Returns:
+        Whether torch is installed.
+    """
+    return find_spec("torch") is not None
+
+
+def needs_full_install(purpose: str) -> AsdError:
+    """Make the error for work that the small install cannot do.
+
+    Args:
+        purpose: What the user asked for.
+
+    Returns:
+        An error that says what this install can do, and how to get the other.
+    """
+    return AsdError(
+        f"{purpose} needs the full install (pip install . in a clone of asd, in another environment). This one has no "
+        "torch: it runs `asd score`, `monitor` and `serve` on an .onnx file that `asd export` wrote"
+    )

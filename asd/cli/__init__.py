@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import partial
 
 import asd
-from asd.errors import AsdError, from_os_error
+from asd.errors import AsdError, can_train, from_os_error, needs_full_install
 
 _MODULES = (
     *("demo", "train", "score", "evaluate", "inspect", "download"),
@@ -32,7 +32,7 @@ def parser() -> argparse.ArgumentParser:
     """
     root = argparse.ArgumentParser(prog="asd", description=asd.__doc__)
     root.add_argument("--version", action="version", version=f"asd {asd.__version__}")
-    commands = root.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    commands = root.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
     for module in _MODULES:
         importlib.import_module(f"{__name__}.{module}").register(commands)
     for name, summary in _LIGHTNING.items():
@@ -71,6 +71,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     except AsdError as error:
         print(f"asd: {error}", file=sys.stderr)
+        return 1
+    except ModuleNotFoundError:
+        if can_train():
+            raise
+        print(f"asd: {needs_full_install(f'`asd {arguments[0]}`')}", file=sys.stderr)
         return 1
     except OSError as error:
         print(f"asd: {from_os_error(error)}", file=sys.stderr)

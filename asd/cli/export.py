@@ -7,7 +7,7 @@ from pathlib import Path
 
 from asd.audio import FeatureSettings
 from asd.cli import options as shared
-from asd.errors import AsdError, missing_extra
+from asd.errors import AsdError, can_train, missing_extra, needs_full_install
 from asd.files import check_output
 
 log = logging.getLogger(__name__)
@@ -31,6 +31,8 @@ def register(commands: shared.Commands) -> None:
 
 def export(options: Namespace) -> None:
     """Write a detector as one ONNX file from waveform to verdict, or a checkpoint's network."""
+    if not can_train():
+        raise needs_full_install("`asd export`")
     try:
         (_export_checkpoint if options.detector.is_file() else _export_detector)(options)
     except ModuleNotFoundError as error:
@@ -44,11 +46,12 @@ def _export_detector(options: Namespace) -> None:
     if options.out.suffix == ".safetensors":
         raise AsdError("a detector's folder already is safetensors with a config; export it as .onnx")
     check_output(options.out, _OUR_ONNX)
-    section = shared.detector_from(options).profile(options.machine, options.section)
+    detector = shared.detector_from(options)
+    section = detector.profile(options.machine, options.section)
     paths = [clip.path for clip in shared.clips_from(options)] if options.data else []
     paths = paths[:: -(-len(paths) // _MOST_CHECKED) or 1]
     log.info("Exporting %s and checking the result; this takes seconds to minutes per network.", section.unit)
-    difference = write(section, options.out, paths, options.status)
+    difference = write(section, options.out, paths, options.status, bool(detector.recipe.get("quick")))
     takes = "features" if isinstance(section.audio, FeatureSettings) else f"{section.sample_rate} Hz"
     print(f"Wrote {options.out}, which takes {takes}.")
     print(f"On test signals and {len(paths)} of your clips (--check) it gives the detector's verdicts.")

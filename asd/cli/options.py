@@ -7,10 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from asd.errors import AsdError
+from asd.errors import AsdError, can_train, missing_extra, needs_full_install
 
 if TYPE_CHECKING:
     from asd.data import Clip
+    from asd.deploy.runtime import ExportedDetector
     from asd.detector import Detector
     from asd.recipes.execution import Execution
     from asd.recipes.recipe import Recipe
@@ -19,6 +20,8 @@ log = logging.getLogger(__name__)
 
 Commands = Any
 """argparse's list of subcommands, whose type is private."""
+
+_RUN_EXPORTED = "score", "monitor", "serve"
 
 
 def command(commands: Commands, run: Callable[[Namespace], int | None], name: str | None = None) -> ArgumentParser:
@@ -78,7 +81,10 @@ def add_detector(parser: ArgumentParser) -> None:
     Args:
         parser: A command's parser.
     """
-    parser.add_argument("detector", type=Path, metavar="DETECTOR", help="a folder that `asd train` wrote")
+    summary = "a folder that `asd train` wrote"
+    if parser.prog.split()[-1] in _RUN_EXPORTED:
+        summary += ", or an .onnx file that `asd export` wrote"
+    parser.add_argument("detector", type=Path, metavar="DETECTOR", help=summary)
     add_unit(parser)
     add_device(parser)
 
@@ -216,21 +222,45 @@ def execution_from(options: Namespace) -> "Execution":
     )
 
 
-def detector_from(options: Namespace) -> "Detector":
+def detector_from(options: Namespace) -> Any:
     """Load the detector that a command names, and warn if it is a quick trial.
 
     Args:
         options: A command's `detector` and `device`.
 
     Returns:
-        The detector.
+        A `Detector`. For `score`, `monitor` and `serve`, an `.onnx` file gives an `ExportedDetector`.
     """
-    from asd.detector import Detector
-
-    detector = Detector.load(options.detector, options.device)
+    is_exported = options.detector.suffix.lower() == ".onnx" and not options.detector.is_dir()
+    detector = _exported(options) if is_exported else _trained(options)
     if detector.recipe.get("quick"):
         log.warning("%s is a quick trial; its scores say little about the recipe.", options.detector)
     return detector
+
+
+def _trained(options: Namespace) -> "Detector":
+    if not can_train():
+        if not options.detector.exists():
+            raise AsdError(f"{options.detector}: no such file or folder")
+        raise needs_full_install(f"{options.detector}: a detector that is not an .onnx file")
+    from asd.detector import Detector
+
+    return Detector.load(options.detector, options.device)
+
+
+def _exported(options: Namespace) -> "ExportedDetector":
+    if (name := getattr(options, "command", _RUN_EXPORTED[0])) not in _RUN_EXPORTED:
+        raise AsdError(
+            f"{options.detector}: `asd {name}` needs the detector's folder; an exported model works only with "
+            "`asd score`, `monitor` and `serve`"
+        )
+    try:
+        from asd.deploy.runtime import ExportedDetector
+    except ModuleNotFoundError:
+        raise missing_extra(f"{options.detector}: running an exported model", "export") from None
+    if options.device not in ("auto", "cpu"):
+        log.warning("An exported model runs on the CPU, so --device %s has no effect.", options.device)
+    return ExportedDetector.load(options.detector)
 
 
 def clips_from(options: Namespace) -> "list[Clip]":

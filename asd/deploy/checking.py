@@ -14,6 +14,7 @@ import asd
 from asd.audio import Wave
 from asd.audio.silence import SILENCE
 from asd.deploy import graphs
+from asd.deploy.model_file import session_options
 from asd.files import exclusive
 
 
@@ -35,11 +36,23 @@ def probe_signals(rate: int, window: int, shortest: int) -> Iterator[tuple[str, 
         yield f"{length / rate:.1f} s of noise", rng.normal(0, 0.02, length).astype(np.float32)
 
 
+def whole_model(path: Path) -> onnxruntime.InferenceSession:
+    """Load a file as a user's own program does.
+
+    Args:
+        path: The ONNX file.
+
+    Returns:
+        A session with the documented inputs and outputs.
+    """
+    return onnxruntime.InferenceSession(path, session_options(), ["CPUExecutionProvider"])
+
+
 def write_checked(
     model: onnx.ModelProto,
     out: Path,
     metadata: Mapping[str, object],
-    check: Callable[[onnxruntime.InferenceSession], float],
+    check: Callable[[Path], float],
 ) -> float:
     """Save a model to a temporary file, check it, and only then move it into place.
 
@@ -49,7 +62,7 @@ def write_checked(
         model: The model.
         out: The ONNX file.
         metadata: The model's properties. asd's version is added.
-        check: Runs the saved model, raises an error if it is wrong, and otherwise returns its largest deviation.
+        check: Runs the saved file, raises an error if it is wrong, and otherwise returns its largest deviation.
 
     Returns:
         What `check` returned.
@@ -60,9 +73,7 @@ def write_checked(
         scratch.mkdir()
         try:
             graphs.save(model, scratch / "model.onnx", {**metadata, "asd_version": asd.__version__}, weights)
-            options = onnxruntime.SessionOptions()
-            options.log_severity_level = 3
-            result = check(onnxruntime.InferenceSession(scratch / "model.onnx", options, ["CPUExecutionProvider"]))
+            result = check(scratch / "model.onnx")
             if (scratch / weights).exists():
                 (scratch / weights).replace(out.with_name(weights))
             (scratch / "model.onnx").replace(out)

@@ -2,7 +2,6 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -57,7 +56,8 @@ def export_onnx(network: StoredNetwork, out: Path) -> None:
         out: The ONNX file.
     """
     from asd.deploy import graphs
-    from asd.deploy.checking import probe_signals, write_checked
+    from asd.deploy.checking import probe_signals, whole_model, write_checked
+    from asd.deploy.model_file import WINDOW
 
     module, rate = network.module, network.module.sample_rate
     assert isinstance(module, Network)
@@ -72,13 +72,13 @@ def export_onnx(network: StoredNetwork, out: Path) -> None:
     outputs = ", ".join(f"float[{', '.join(['batch', *map(str, shape)])}] {name}" for name, shape in shapes.items())
     wrapped, after = _Outputs(module, list(shapes)), "\n".join(f"{name} = Identity(all_{name})" for name in shapes)
     if size:
-        inner = graphs.trace(wrapped, {"features": torch.zeros(1, *size)}, None, list(shapes), "inner_")
+        inner = graphs.trace(wrapped, {"window": torch.zeros(1, *size)}, None, list(shapes), WINDOW.prefix)
         model = graphs.over_arrays(inner, size, outputs, after)
     else:
         model = graphs.over_windows(graphs.trace_window(wrapped, list(shapes), shortest, usual), None, outputs, after)
 
-    def check(session: Any) -> float:
-        worst = 0.0
+    def check(path: Path) -> float:
+        session, worst = whole_model(path), 0.0
         for probe, samples, expected in probes:
             for name, value in zip(
                 shapes, session.run(None, {session.get_inputs()[0].name: samples[None]}), strict=True

@@ -1,18 +1,16 @@
 """A detector as one ONNX file from waveform to verdict, checked against the detector itself."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import torch
 from torch import Tensor, nn
 
 from asd.audio import (
     FRAME_RATE,
-    AudioSettings,
     FeatureSettings,
     Input,
     Wave,
@@ -25,11 +23,13 @@ from asd.audio import (
 from asd.audio.cancellation import cancel
 from asd.data import Clip, examine_all
 from asd.deploy import graphs
-from asd.deploy.checking import probe_signals, write_checked
+from asd.deploy.checking import probe_signals, whole_model, write_checked
+from asd.deploy.model_file import CANCEL, DECIDE, WINDOW, Settings
+from asd.deploy.runtime import ExportedDetector
 from asd.detector.decision import SILENT_SCORE
 from asd.detector.prediction import predict
 from asd.detector.section import SectionDetector
-from asd.detector.verdict import STATUSES
+from asd.detector.verdict import STATUSES, Verdict
 from asd.errors import AsdError, require_all
 from asd.scorers import Scorer
 
@@ -44,11 +44,19 @@ _DECIDE = """
     batch_list = Unsqueeze(batch, axis0)
     count_list = Unsqueeze(count, axis0)
     grid = Concat <axis = 0> (batch_list, count_list, columns)
-    last_windows = Reshape(all_scores, grid)
-    last_length = Cast <to = 1> (length)
-    score = Identity(last_score)
-    anomalous = Identity(last_anomalous)
+    last_windows = Reshape(all_guarded, grid)
+    rate = Constant <value_int = {rate}> ()
+    exact_rate = Cast <to = 11> (rate)
+    exact_length = Cast <to = 11> (length)
+    last_seconds = Div(exact_length, exact_rate)
+    score = Cast <to = 1> (last_score)
+    anomalous = Greater(last_score, last_threshold)
 """
+
+
+class _Cancel(nn.Module):
+    def forward(self, window: Tensor) -> Tensor:
+        return cancel(window[..., 0], window[..., 1])
 
 
 class _WindowScore(nn.Module):
@@ -57,26 +65,27 @@ class _WindowScore(nn.Module):
         self.section, self.tree = section, section.tree
         self.networks = nn.ModuleList(network.on(torch.device("cpu")) for network in section.networks.values())
 
-    def forward(self, window: Tensor) -> Tensor:
-        if isinstance(audio := self.section.audio, AudioSettings) and audio.noise_channel is not None:
-            window = cancel(window[..., 0], window[..., 1])
+    def forward(self, window: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Give the outputs of `WINDOW`, and the scores for the whole graph, which cannot raise an error at a NaN."""
         outputs = {name: network(window) for name, network in zip(self.section.networks, self.networks, strict=True)}
-        scores = self.section.score_outputs(outputs, window).float()
+        subsets = self.tree(outputs)[..., 0]
+        scores = self.section.window_scores(subsets, window)
         finite = (window.flatten(1).sum(1, keepdim=True) + scores[:, :1]) * 0 == 0
-        return torch.where(finite, scores, torch.tensor([SILENT_SCORE, 0, 0]))  # NaN is never normal
+        return scores, subsets, torch.where(finite, scores, torch.tensor([SILENT_SCORE, 0, 0], dtype=torch.float64))
 
 
 class _Decide(nn.Module):
     def __init__(self, section: SectionDetector) -> None:
         super().__init__()
-        self.decision, self.rate = section.decision, section.sample_rate
+        self.decision = section.decision
 
-    def forward(self, windows: Tensor, length: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        score, threshold, status = self.decision(windows, length / self.rate)
-        return score, score > threshold, status
+    def forward(self, windows: Tensor, seconds: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.decision(windows, seconds))
 
 
-def export(section: SectionDetector, out: Path, clips: Sequence[Path] = (), status: bool = False) -> float:
+def export(
+    section: SectionDetector, out: Path, clips: Sequence[Path] = (), status: bool = False, quick: bool = False
+) -> float:
     """Write the model, if it agrees with the detector on test signals and on the given clips.
 
     Args:
@@ -84,6 +93,7 @@ def export(section: SectionDetector, out: Path, clips: Sequence[Path] = (), stat
         out: The ONNX file.
         clips: Real recordings to check on.
         status: Give the model a third output, the index of the status.
+        quick: Note in the file that the detector was a quick trial.
 
     Returns:
         The largest difference between the scores, in deviations of the normal scores.
@@ -91,26 +101,45 @@ def export(section: SectionDetector, out: Path, clips: Sequence[Path] = (), stat
     for part in section.tree.modules():
         if isinstance(part, Scorer) and (name := part.not_exportable()):
             raise AsdError(f"{section.unit}: ONNX cannot express {name}; use `asd score` or `asd serve` in its place")
-    audio, rate, free = section.audio, section.sample_rate, torch.export.Dim.DYNAMIC
+    audio = section.audio
     require_all(examine_all([Clip(path) for path in clips], audio.channel))
     probes = _feature_probes(audio, clips) if isinstance(audio, FeatureSettings) else _audio_probes(section, clips)
-    example = {"windows": torch.zeros(2, 5, 3), "length": torch.ones(())}
-    last = graphs.trace(
-        _Decide(section), example, ({0: free, 1: free}, None), ["score", "anomalous", "status"], "last_"
-    )
-    outputs, after = _OUTPUTS + ", int64[batch] status" * status, _DECIDE + "status = Identity(last_status)" * status
+    model, metadata = _model(section, status), _metadata(section, status, quick)
+    return write_checked(model, out, metadata, lambda path: _largest_difference(section, path, probes, out))
+
+
+def _model(section: SectionDetector, status: bool) -> onnx.ModelProto:
+    audio, rate, free = section.audio, section.sample_rate, torch.export.Dim.DYNAMIC
+    example = {"windows": torch.zeros(2, 5, 3).double(), "seconds": torch.ones(()).double()}
+    last = graphs.trace(_Decide(section), example, ({0: free, 1: free}, None), DECIDE.outputs, DECIDE.prefix)
+    outputs = _OUTPUTS + ", int64[batch] status" * status
+    after = _DECIDE.format(rate=rate) + "status = Identity(last_status)" * status
+    scorer, scores = _WindowScore(section), [*WINDOW.outputs, "guarded"]
     if isinstance(audio, FeatureSettings):
         shape = audio.bins, audio.frames
-        inner = graphs.trace(_WindowScore(section), {"features": torch.zeros(1, *shape)}, None, ["scores"], "inner_")
-        model, metadata = graphs.over_arrays(inner, shape, outputs, after, last), asdict(audio)
+        inner = graphs.trace(scorer, {"window": torch.zeros(1, *shape)}, None, scores, WINDOW.prefix)
+        return graphs.over_arrays(inner, shape, outputs, after, last)
+    window, shortest = round(audio.window * rate), round(audio.min_seconds * rate)
+    inner = graphs.trace_window(scorer, scores, shortest, window)
+    if audio.noise_channel is not None:
+        first = graphs.trace_window(_Cancel(), CANCEL.outputs, shortest, window, 2, CANCEL.prefix)
+        inner = graphs.chained(first, inner)
+    return graphs.over_windows(inner, window, outputs, after, last, audio.whole)
+
+
+def _metadata(section: SectionDetector, status: bool, quick: bool) -> dict[str, object]:
+    audio, decision = section.audio, section.decision
+    metadata: dict[str, object] = {**section.unit._asdict(), "threshold": section.threshold_for()}
+    metadata["false_alarm_rate"] = section.false_alarm_rate
+    if isinstance(audio, FeatureSettings):
+        metadata |= asdict(audio)
     else:
-        window, shortest = round(audio.window * rate), round(audio.min_seconds * rate)
-        inner = graphs.trace_window(_WindowScore(section), ["scores"], shortest, window, len(audio.microphones()))
-        model = graphs.over_windows(inner, window, outputs, after, last, audio.whole)
-        metadata = {"sample_rate": rate, "channel": audio.channel}
+        metadata |= {"sample_rate": section.sample_rate, "channel": audio.channel}
         metadata |= {"window_seconds": audio.window, "min_seconds": audio.min_seconds}
         metadata |= {} if audio.noise_channel is None else {"noise_channel": audio.noise_channel}
-    return _write(section, model, out, metadata | ({"statuses": ",".join(STATUSES)} if status else {}), probes)
+    metadata |= {"statuses": ",".join(STATUSES)} if status else {}
+    rules = decision.passing is not None, decision.quietest, list(section.omitted)
+    return metadata | Settings(*section.unit, section.sample_rate, asdict(audio), *rules, quick).as_metadata()
 
 
 def _audio_probes(section: SectionDetector, clips: Sequence[Path]) -> list[tuple[Input, Wave]]:
@@ -144,32 +173,27 @@ def _feature_probes(shape: FeatureSettings, clips: Sequence[Path]) -> list[tuple
     return [(source, next(shape.windows(source, FRAME_RATE))[1]) for source in sources]
 
 
-def _write(
-    section: SectionDetector,
-    model: onnx.ModelProto,
-    out: Path,
-    metadata: Mapping[str, object],
-    probes: Sequence[tuple[Input, Wave]],
-) -> float:
-    def difference(session: onnxruntime.InferenceSession, source: Input, samples: Wave) -> float:
-        expected = predict(section, source).verdict
-        (score,), (anomalous,), *statuses = session.run(None, {session.get_inputs()[0].name: samples[None]})
-        off = abs(float(score) - expected.score) / section.scale.spread if expected.score < SILENT_SCORE else 0.0
-        if (
-            not off <= TOLERANCE
-            or anomalous != expected.anomalous
-            or any(STATUSES[s[0]] != expected.status for s in statuses)
-        ):
-            raise AsdError(
-                f"{out}: not written: on {source.name} it scores {score:.7g}, the detector {expected.score:.7g}"
-            )
+def _largest_difference(section: SectionDetector, path: Path, probes: Sequence[tuple[Input, Wave]], out: Path) -> float:
+    """Check both ways to run the file: the whole graph, and stage by stage as asd's commands do."""
+    expected = [predict(section, source).verdict for source, _ in probes]
+
+    def difference(name: str, wanted: Verdict, score: float, anomalous: bool, status: str) -> float:
+        off = abs(score - wanted.score) / section.scale.spread if wanted.score < SILENT_SCORE else 0.0
+        if not off <= TOLERANCE or (anomalous, status) != (wanted.anomalous, wanted.status):
+            raise AsdError(f"{out}: not written: on {name} it scores {score:.7g}, the detector {wanted.score:.7g}")
         return off
 
-    common = {
-        **section.unit._asdict(),
-        "threshold": section.threshold_for(),
-        "false_alarm_rate": section.false_alarm_rate,
-    }
-    return write_checked(
-        model, out, {**common, **metadata}, lambda session: max(difference(session, *p) for p in probes)
-    )
+    def as_one_graph() -> Iterator[float]:
+        session = whole_model(path)
+        for (source, samples), wanted in zip(probes, expected, strict=True):
+            (score,), (anomalous,), *codes = session.run(None, {session.get_inputs()[0].name: samples[None]})
+            status = STATUSES[codes[0][0]] if codes else wanted.status
+            yield difference(source.name, wanted, float(score), bool(anomalous), status)
+
+    def in_stages() -> Iterator[float]:
+        exported = ExportedDetector.load(path).profile()
+        for (source, _), wanted in zip(probes, expected, strict=True):
+            found = predict(exported, source).verdict
+            yield difference(source.name, wanted, found.score, found.anomalous, found.status)
+
+    return max(*as_one_graph(), *in_stages())

@@ -17,10 +17,11 @@ from torch import Tensor, nn
 
 from asd.audio import WHOLE
 from asd.audio.streams import longest_merged
+from asd.deploy.model_file import LARGEST_MESSAGE, PRODUCER, WEIGHTS_KEY, WINDOW, checksum_entry
 from asd.errors import AsdError
 
 _OPSET = 20
-_LARGEST_FILE = 2**31 - 2**27  # protobuf's limit, less room for the graph
+_LARGEST_FILE = LARGEST_MESSAGE - 2**27  # less room for the graph
 
 _LOOP = """
 <ir_version: 10, opset_import: ["" : {opset}]>
@@ -40,23 +41,23 @@ asd (float[batch, samples{channels}] waveform) => ({outputs}) {{
     many = Max(counted, two)
     count = Where(is_long, many, one)
     length = Where(is_long, window, samples)
-    last_start = Sub(samples, length)
+    final_start = Sub(samples, length)
     last = Sub(count, one)
     total = Mul(batch, count)
-    {results} = Loop(total, "") <body = each (int64 number, bool going) => (bool still_going, {result_types}) {{
+    {results} = Loop(total, "") <body = each (int64 number, bool going) => (bool still_going) {{
         still_going = Identity(going)
         row = Div(number, count)
         place = Mod(number, count)
         is_last = Equal(place, last)
         regular_start = Mul(place, hop)
-        start = Where(is_last, last_start, regular_start)
+        start = Where(is_last, final_start, regular_start)
         row_list = Unsqueeze(row, axis0)
         start_list = Unsqueeze(start, axis0)
         length_list = Unsqueeze(length, axis0)
         starts = Concat <axis = 0> (row_list, start_list)
         sizes = Concat <axis = 0> (axis1, length_list)
         ends = Add(starts, sizes)
-        inner_window = Slice(waveform, starts, ends)
+        {window} = Slice(waveform, starts, ends)
     }}>
     {after}
 }}
@@ -68,10 +69,10 @@ asd (float[batch, {bins}, {frames}] features) => ({outputs}) {{
     batch = Gather(shape, zero)
     count = Identity(one)
     length = Gather(shape, two)
-    {results} = Loop(batch, "") <body = each (int64 number, bool going) => (bool still_going, {result_types}) {{
+    {results} = Loop(batch, "") <body = each (int64 number, bool going) => (bool still_going) {{
         still_going = Identity(going)
         row = Unsqueeze(number, axis0)
-        inner_features = Gather(features, row)
+        {window} = Gather(features, row)
     }}>
     {after}
 }}
@@ -92,7 +93,7 @@ def _quietly() -> Iterator[None]:
 
 
 def trace_window(
-    module: nn.Module, outputs: Sequence[str], shortest: int, usual: int, channels: int = 1
+    module: nn.Module, outputs: Sequence[str], shortest: int, usual: int, channels: int = 1, prefix: str = WINDOW.prefix
 ) -> onnx.ModelProto:
     """Export a module that takes one window of any length.
 
@@ -102,12 +103,13 @@ def trace_window(
         shortest: The fewest samples that the graph must take.
         usual: The length in samples of the example that is traced.
         channels: With more than one, the waveform has the shape (1, samples, channels).
+        prefix: It is put before every name in the graph.
 
     Returns:
-        A graph from `window` to the outputs, with the prefix `inner_` on every name.
+        A graph from `window` to the outputs.
     """
     example = 0.02 * torch.randn(1, usual, channels, generator=torch.Generator().manual_seed(0)).squeeze(2)
-    return trace(module, {"window": example}, ({1: torch.export.Dim.DYNAMIC(min=shortest)},), outputs, "inner_")
+    return trace(module, {"window": example}, ({1: torch.export.Dim.DYNAMIC(min=shortest)},), outputs, prefix)
 
 
 def trace(
@@ -149,9 +151,33 @@ def trace(
     optimizer.fold_constants(program.model)  # or the runtime warns of each cast that it cannot fold
     optimizer.remove_unused_nodes(program.model)
     model = onnx.compose.add_prefix(program.model_proto, prefix, inplace=True)
+    del model.graph.value_info[:]
     for node in model.graph.node:  # the exporter records local source paths in them
         del node.metadata_props[:]
+    for value in (*model.graph.input, *model.graph.output):  # another graph may use the same names for other sizes
+        for size in value.type.tensor_type.shape.dim:
+            size.ClearField("dim_param")
     return model
+
+
+def chained(first: onnx.ModelProto, second: onnx.ModelProto) -> onnx.ModelProto:
+    """Feed one graph's only output to another's only input.
+
+    Args:
+        first: What `trace` gave. It is changed in place.
+        second: What `trace` gave, with another prefix.
+
+    Returns:
+        A graph from the first one's input to the second one's outputs.
+    """
+    graph, (given,), (taken,) = first.graph, first.graph.output, second.graph.input
+    graph.node.extend([onnx.helper.make_node("Identity", [given.name], [taken.name]), *second.graph.node])
+    graph.initializer.extend(second.graph.initializer)
+    graph.value_info.extend([given, taken])
+    del graph.output[:]
+    graph.output.extend(second.graph.output)
+    first.functions.extend(second.functions)
+    return first
 
 
 def over_windows(
@@ -189,7 +215,7 @@ def over_arrays(
     """Run a graph on each array of a batch of precomputed features.
 
     Args:
-        inner: A graph from `inner_features`, a batch of one.
+        inner: A graph from `inner_window`, a batch of one.
         shape: The arrays' bins and frames.
         outputs: The model's outputs, as ONNX text.
         after: ONNX text that makes them. It finds each inner output stacked as `all_NAME`.
@@ -204,11 +230,12 @@ def over_arrays(
 def _looped(
     inner: onnx.ModelProto, template: str, sizes: Mapping[str, int], last: onnx.ModelProto | None, **fields: object
 ) -> onnx.ModelProto:
-    names = [output.name for output in inner.graph.output]
-    results = ", ".join(name.replace("inner_", "all_", 1) for name in names)
-    result_types = ", ".join(f"float[] {name}" for name in names)
-    model = onnx.parser.parse_model(template.format(opset=_OPSET, results=results, result_types=result_types, **fields))
+    results = ", ".join(output.name.replace(WINDOW.prefix, "all_", 1) for output in inner.graph.output)
+    text = template.format(opset=_OPSET, results=results, window=inner.graph.input[0].name, **fields)
+    model = onnx.parser.parse_model(text)
     body = next(node for node in model.graph.node if node.op_type == "Loop").attribute[0].g
+    body.output.extend(inner.graph.output)
+    body.value_info.extend([*inner.graph.input, *inner.graph.value_info])  # the runtime needs each stage's types
     body.node.extend(inner.graph.node)
     body.initializer.extend(inner.graph.initializer)
     model.functions.extend(inner.functions)
@@ -221,11 +248,12 @@ def _looped(
         for offset, node in enumerate(last.graph.node):
             model.graph.node.insert(ahead + offset, node)
         model.graph.initializer.extend(last.graph.initializer)
+        model.graph.value_info.extend([*last.graph.input, *last.graph.output])
     return model
 
 
 def save(model: onnx.ModelProto, path: Path, metadata: Mapping[str, object], weights_name: str) -> None:
-    """Write a model as one file, or with its weights in a second file if it exceeds ONNX's size limit.
+    """Write a model and its checksum as one file, or with its weights in a second file if it exceeds ONNX's size limit.
 
     Args:
         model: What `over_windows` or `over_arrays` gave. Its producer and properties are set in place.
@@ -233,8 +261,11 @@ def save(model: onnx.ModelProto, path: Path, metadata: Mapping[str, object], wei
         metadata: The model's properties, which are stored as text.
         weights_name: The name of the second file, beside `path`.
     """
-    model.producer_name = "asd"
-    onnx.helper.set_model_props(model, {key: str(value) for key, value in metadata.items()})
     body = next(node for node in model.graph.node if node.op_type == "Loop").attribute[0].g
     large = sum(len(tensor.raw_data) for tensor in body.initializer) > _LARGEST_FILE
+    properties = {key: str(value) for key, value in metadata.items()} | ({WEIGHTS_KEY: weights_name} if large else {})
+    model.producer_name = PRODUCER
+    onnx.helper.set_model_props(model, properties)
     onnx.save_model(model, path, save_as_external_data=large, location=weights_name)
+    with path.open("ab") as file:
+        file.write(checksum_entry(path.read_bytes(), path.with_name(weights_name) if large else None))

@@ -159,27 +159,26 @@ class SectionDetector(BaseSection):
             batch: Their samples, at `sample_rate`.
 
         Returns:
-            What `score_outputs` gives, and the networks' outputs that it came from.
+            What `window_scores` gives, and the networks' outputs that it came from.
         """
         batch = torch.as_tensor(batch)
         outputs = extract(self.networks, batch, self.device)
         with exact_inference(torch.device("cpu")):
-            return self.score_outputs(outputs, batch.cpu()), outputs
+            return self.window_scores(self.tree(outputs)[..., 0], batch.cpu()), outputs
 
-    def score_outputs(self, outputs: NetworkOutputs, batch: Tensor) -> Tensor:
-        """Turn the networks' outputs into scores. Export traces this.
+    def window_scores(self, subsets: Tensor, batch: Tensor) -> Tensor:
+        """Turn the tree's scores into those that the decision takes. Export traces this.
 
         Args:
-            outputs: Each network's outputs for the batch.
+            subsets: The tree's scores for the batch, of shape (batch, subsets).
             batch: The samples, in which dropouts are looked for.
 
         Returns:
             A row for each window, with the columns `LASTING`, `PASSING` and `LEVEL`. With a dropout, the lasting score
                 is `SILENT_SCORE`.
         """
-        lasting, passing = (
-            self.scale.compress(own).double() for own in lasting_and_passing(self.tree(outputs)[..., 0])
-        )
+        scores = self.scale.compress(torch.stack(lasting_and_passing(subsets), 1))
+        lasting, passing = scores.double().unbind(1)
         if not isinstance(self.audio, AudioSettings):
             return torch.stack([lasting, passing, torch.zeros_like(lasting)], 1)
         moment = self.sample_rate // MOMENTS
