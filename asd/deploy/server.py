@@ -37,6 +37,8 @@ class Result(Verdict):
     """The verdict, and its explanation as a base64 PNG if that was asked for."""
 
     picture: str | None = None
+    sentence: str | None = None
+    """What is wrong, in words. It comes with the picture."""
     note: str | None = None
     """Why there is no picture, if one was asked for."""
 
@@ -166,7 +168,8 @@ def _explained(own: "SectionDetector", source: Source, name: str) -> Result:
     from asd.report.pictures import draw, png
 
     explanation = explain(own, source)
-    return Result(**asdict(explanation.verdict), picture=base64.b64encode(png(draw(explanation, name))).decode())
+    picture = base64.b64encode(png(draw(explanation, name))).decode()
+    return Result(**asdict(explanation.verdict), picture=picture, sentence=explanation.sentence)
 
 
 def serve(app: FastAPI, host: str, port: int) -> None:

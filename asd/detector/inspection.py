@@ -29,27 +29,40 @@ def scores_of(section: SectionDetector, outputs: NetworkOutputs) -> dict[str, fl
     Returns:
         The scores by the member's name.
     """
-    pairs, subset = (
-        zip(section.tree.members, section.tree.member_scores(outputs), strict=True),
-        _deciding(section, outputs),
-    )
-    return {member.name: float(scores[0, min(subset, scores.shape[1] - 1)].mean()) for member, scores in pairs}
+    scores = section.tree.member_scores(outputs)
+    subset = _lowest(section.tree.combine(scores))[0]
+    pairs = zip(section.tree.members, scores, strict=True)
+    return {member.name: float(own[0, min(subset, own.shape[1] - 1)].mean()) for member, own in pairs}
 
 
 @torch.no_grad()
-def shares_of(section: SectionDetector, outputs: NetworkOutputs, passing: bool = False) -> dict[str, float]:
+def deciding_subset(section: SectionDetector, outputs: NetworkOutputs) -> tuple[int, float]:
+    """Find the subset that gives the lasting score.
+
+    Args:
+        section: The section's detector.
+        outputs: The networks' outputs for one window.
+
+    Returns:
+        Its index and its score. The index is 0, which is the whole window, only if there are no subsets.
+    """
+    return _lowest(section.tree(outputs))
+
+
+@torch.no_grad()
+def shares_of(section: SectionDetector, outputs: NetworkOutputs, subset: int) -> dict[str, float]:
     """Give each member's share in a score: its weight under a soft maximum, or its part of what raises a mean.
 
     Args:
         section: The section's detector.
         outputs: The networks' outputs for one window.
-        passing: Explain the score of the whole window, as for interference, in place of the lasting one.
+        subset: The subset whose score is meant. 0 is the whole window.
 
     Returns:
         The shares by the member's name. They add up to 1.
     """
     fusion = section.tree
-    terms = fusion.terms(fusion.member_scores(outputs))[0, 0 if passing else _deciding(section, outputs)]
+    terms = fusion.terms(fusion.member_scores(outputs))[0, subset]
     parts = terms.softmax(0) if fusion.method == "soft_max" or terms.max() <= 0 else terms.clamp(min=0)
     return {member.name: float(part / parts.sum()) for member, part in zip(fusion.members, parts, strict=True)}
 
@@ -118,7 +131,6 @@ def _row(detector: Detector, clip: Clip, prediction: Prediction) -> dict[str, ob
     return {f"{section.unit}/{name}": value for name, value in row.items()}
 
 
-def _deciding(section: SectionDetector, outputs: NetworkOutputs) -> int:
-    """Find the subset that gives the lasting score."""
-    scores = section.tree(outputs)[0, :, 0]
-    return 1 + int(scores[1:].argmin()) if len(scores) > 1 else 0
+def _lowest(scores: torch.Tensor) -> tuple[int, float]:
+    subset = 1 + int(scores[0, 1:].argmin()) if scores.shape[1] > 1 else 0
+    return subset, float(scores[0, subset])

@@ -102,6 +102,32 @@ def unpack(picture: Tensor) -> np.ndarray:
     return (picture[:, picture[0] > 0].float() * _STEP + _LOWEST).numpy()
 
 
+def mean_spectrum(levels: np.ndarray) -> np.ndarray:
+    """Average a spectrogram's power over time.
+
+    Args:
+        levels: In dB, of shape (bins, frames).
+
+    Returns:
+        The level of each bin in dB.
+    """
+    return 10 * np.log10(np.mean(10 ** (levels / 10), 1))
+
+
+def stored_spectra(pictures: Tensor) -> np.ndarray:
+    """Give the `mean_spectrum` of many stored spectrograms at once.
+
+    Args:
+        pictures: Bytes of shape (windows, bins, frames).
+
+    Returns:
+        Levels of shape (windows, bins).
+    """
+    powers, steps = 10 ** ((np.arange(256, dtype=np.float32) * _STEP + _LOWEST) / 10), pictures.numpy()
+    powers[0] = 0
+    return 10 * np.log10(powers[steps].sum(2) / np.count_nonzero(steps[:, :1], axis=2))
+
+
 def reference_spectrograms(windows: Sequence[Window]) -> References:
     """Make the spectrograms that a detector keeps.
 

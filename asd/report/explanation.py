@@ -1,146 +1,166 @@
-"""Where a recording differs from the normal sound that is most like it."""
+"""Why a recording got its score: the members and bands that gave it, and a sentence about them."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage
+import soxr
+import torch
 
-from asd.audio import Source
+from asd.audio import Features, Input, Source
 from asd.detector import Verdict
-from asd.detector.inspection import shares_of
-from asd.detector.prediction import predict
+from asd.detector.decision import PASSING
+from asd.detector.inference import extract
+from asd.detector.inspection import deciding_subset, shares_of
+from asd.detector.prediction import Prediction, predict
 from asd.detector.section import SectionDetector
-from asd.detector.spectrograms import HOP_SECONDS, level_of, unpack
-
-_COMPARED = 8  # nearest normal spectrograms
-_LOUDER_DB, _STEADY_DB = 3.0, 1.5
-_MOST_REGIONS = 6
-
-
-@dataclass(frozen=True)
-class Region:
-    """A span in seconds and a band in Hz, with the level there in dB relative to normal. It is negative if quieter."""
-
-    start: float
-    end: float
-    low: float
-    high: float
-    decibels: float
+from asd.report.description import Describer
+from asd.report.healthy import Healthy, nearest_healthy
+from asd.report.layouts import cell_edges
+from asd.report.marks import Marks, find_marks
+from asd.report.masking import MaskedWindow
+from asd.report.regions import Region, sentence
+from asd.report.repairs import AudioRepair, healthy_array
+from asd.report.runs import runs
 
 
 @dataclass(frozen=True)
 class Explanation:
-    """A recording's verdict, and the comparison of one of its windows with the nearest normal window."""
+    """A recording's verdict, and what raised the score of the window that decided it."""
 
     verdict: Verdict
     start: float
-    """Where the drawn window starts in the recording."""
+    """Where that window starts in the recording, in seconds."""
+    end: float
     levels: np.ndarray
-    """That window's spectrogram in dB, of shape (bins, frames)."""
-    normal_levels: np.ndarray
-    """The nearest normal window's spectrogram, shifted to the same gain."""
-    normal_name: str
-    """The name of that window's recording."""
-    frequencies: np.ndarray
-    """The centre of each bin in Hz."""
-    level_change: float
-    """The drawn window's level in dB relative to the nearest normal window's."""
+    """Its spectrogram in dB against its own level, or its features, of shape (bins, frames)."""
+    normal_levels: np.ndarray | None
+    """The same for the nearest healthy window, on the same scale. Not every detector of features keeps one."""
+    healthy: Healthy | None
+    """That window, or None for features."""
+    frequencies: np.ndarray | None
+    """The centre of each bin in Hz, or None for features."""
     regions: list[Region]
-    """Where the two differ, the strongest first. The regions come from the spectrograms, whatever the recipe."""
+    """What raised the score, the strongest first. A normal recording has none, and neither has a dropout."""
+    explained: float
+    """The share of the score's rise above the usual healthy score that goes when the regions are made healthy."""
     shares: dict[str, float]
     """Each member's share in the score. They add up to 1."""
+    recurs: bool = False
+    """Whether no window is anomalous by itself, and the recording is flagged because short sounds recur."""
+
+    @property
+    def sentence(self) -> str:
+        """What is wrong, such as `New impacts at 5 to 8 kHz, about 12 a second.`"""
+        told = sentence(self.verdict, self.regions, self.explained)
+        return told + " Short sounds keep recurring, so they count as a fault." * self.recurs
 
 
-def explain(section: SectionDetector, source: Source) -> Explanation:
-    """Score a recording, and compare the window that decided its verdict with the nearest normal spectrograms.
+def explain(section: SectionDetector, source: Input, prediction: Prediction | None = None) -> Explanation:
+    """Score a recording, and trace the score of the window that decided its verdict to bands.
 
     Args:
         section: The detector of its machine and section.
-        source: The recording.
+        source: The recording, or its features.
+        prediction: What `predict` gave for it, if it has been scored.
 
     Returns:
-        The verdict, the spectrograms, and up to six regions in which they differ.
+        The verdict, the spectrograms, and the regions that raised the score.
     """
-    (verdict, outputs, window), maker, stored = (
-        predict(section, source),
-        section.spectrogram,
-        section.reference_spectrograms,
-    )
-    span = round(window[0] * maker.rate), round((window[1] - window[0]) * maker.rate)
+    prediction = prediction or predict(section, source)
+    if isinstance(source, Features):
+        return _of_features(section, source.values, prediction)
+    return _of_audio(section, source, prediction)
+
+
+def _of_audio(section: SectionDetector, source: Source, prediction: Prediction) -> Explanation:
+    subset, lasting = deciding_subset(section, prediction.outputs)
+    seconds, status = prediction.window[1] - prediction.window[0], prediction.verdict.status
+    if recurs := bool(subset) and status == "anomalous" and lasting <= section.threshold_for(seconds):
+        prediction = _worst_event(section, source, prediction)
+    subset = 0 if recurs or status == "interference" else subset  # a passing sound shows only in the whole window
+    (verdict, outputs, (start, end)), maker = prediction, section.spectrogram
+    span = round(start * maker.rate), round((end - start) * maker.rate)
     (samples,) = section.audio_settings.stretches(source, [span], maker.rate)
-    levels, normals = maker.levels(samples).numpy(), [unpack(picture) for picture in stored.outputs["picture"]]
-    differences = _spectrum(levels) - np.array([_spectrum(normal) for normal in normals])
-    gains = np.median(differences, axis=1)
-    order = np.argsort(np.abs(differences - gains[:, None]).mean(1))[:_COMPARED]
-    nearest = [normals[index] + gains[index] for index in order]
-
-    boxes = list(_louder_patches(levels, nearest))
-    boxes += [box for box in _steady_bands(levels, nearest) if not any(_overlap(box[0], other[0]) for other in boxes)]
-    boxes += _pause(levels, nearest)
-    boxes.sort(key=lambda box: -abs(box[2]) * np.sqrt((box[0].stop - box[0].start) * (box[1].stop - box[1].start)))
-    edges = np.interp(np.arange(len(levels) + 1) - 0.5, np.arange(len(levels)), maker.frequencies)
-    regions = [
-        Region(
-            window[0] + frames.start * HOP_SECONDS,
-            min(window[0] + (frames.stop + 1) * HOP_SECONDS, window[1]),
-            float(edges[bins.start]),
-            float(edges[bins.stop]),
-            change,
-        )
-        for bins, frames, change in boxes[:_MOST_REGIONS]
-    ]
-    name = next(
-        record.name for record in section.records if int(stored.windows[order[0]]) in (w.number for w in record.windows)
+    edges = cell_edges(section.sample_rate)
+    window, healthy = MaskedWindow(section, outputs, subset, edges), nearest_healthy(section, samples)
+    window.repair = sound = AudioRepair(section, samples, healthy, edges)
+    if not window.level_change:  # no scorer reads the level, so only the spectrograms tell it
+        window.gain = sound.level_change - sound.offset
+    marks, explained = _marks(window, prediction)
+    describer = Describer(window, sound, marks)
+    regions = _narrowed(describer, [describer.region(part) for part in marks.parts], prediction)
+    regions = [own.within(start, end) for own in regions]
+    normal, shares = healthy.levels - sound.level_change, shares_of(section, outputs, subset)
+    return Explanation(
+        verdict, start, end, sound.levels, normal, healthy, maker.frequencies, regions, explained, shares, recurs
     )
-    level_change = level_of(samples) - float(stored.outputs["level"][order[0]])
-    shares = shares_of(section, outputs, verdict.status == "interference")
-    return Explanation(verdict, window[0], levels, nearest[0], name, maker.frequencies, level_change, regions, shares)
 
 
-Box = tuple[slice, slice, float]
-"""Bins, frames, and the change in dB."""
+def _of_features(section: SectionDetector, values: np.ndarray, prediction: Prediction) -> Explanation:
+    verdict, outputs, (start, end) = prediction
+    window, regions = MaskedWindow(section, outputs, 0, np.arange(len(values) + 1)), []
+    normal = healthy_array(values, window.views[0]) if window.views else None
+    if normal is not None:
+        window.repair = lambda mask: torch.tensor(np.where(mask.cells[:, None], normal, values))[None]
+    marks, explained = _marks(window, prediction)
+    for part in marks.parts:
+        (rows,) = runs(part.cells)
+        regions.append(Region(start, end, rows.start, rows.stop, float((values - normal)[rows].mean()), "features"))
+    return Explanation(
+        verdict, start, end, values, normal, None, None, regions, explained, shares_of(section, outputs, 0)
+    )
 
 
-def _spectrum(levels: np.ndarray) -> np.ndarray:
-    return 10 * np.log10(np.mean(10 ** (levels / 10), 1))
+def _worst_event(section: SectionDetector, source: Source, prediction: Prediction) -> Prediction:
+    """Find the window with the highest passing score, in a recording that is flagged because short sounds recur."""
+    rate, highest = section.sample_rate, -np.inf
+    for start, samples in section.audio.windows(source, rate):
+        scores, outputs = section.score_windows(torch.tensor(samples)[None])
+        if (passing := float(scores[0, PASSING])) > highest:
+            highest, prediction = passing, Prediction(prediction.verdict, outputs, (start, start + len(samples) / rate))
+    return prediction
 
 
-def _smooth(levels: np.ndarray) -> np.ndarray:
-    return 10 * np.log10(ndimage.uniform_filter(10 ** (levels.astype(float) / 10), (3, 2)).clip(1e-9))
+def _lines(window: MaskedWindow, prediction: Prediction) -> tuple[float, float]:
+    """Give the usual healthy score and the threshold, for the window's length and subset."""
+    section, (start, end) = window.section, prediction.window
+    passing, threshold = section.decision.passing, section.threshold_for(end - start)
+    shift = passing.usual - section.threshold.usual if passing and window.subset == 0 else 0.0
+    return section.scale.centre + threshold - section.threshold_for(), threshold + shift
 
 
-def _louder_patches(levels: np.ndarray, normals: list[np.ndarray]) -> Iterator[Box]:
-    """Find where a band is louder than it ever gets in the nearest normal clips."""
-    excess = _smooth(levels) - np.max([_smooth(normal).max(1) for normal in normals], 0)[:, None]
-    patches, _ = ndimage.label(ndimage.maximum_filter(excess > 0, (5, 9)))
-    for bins, frames in ndimage.find_objects(patches * (excess > 0)):
-        if (peak := float(excess[bins, frames].max())) > _LOUDER_DB:
-            yield bins, frames, peak
+def _marks(window: MaskedWindow, prediction: Prediction) -> tuple[Marks, float]:
+    (usual, threshold), score = _lines(window, prediction), window.score(window.none)
+    if prediction.verdict.status == "stopped":  # the level alone decides that
+        level = replace(window.none, level=True)
+        marks = Marks(level, [level], window.score(level))
+    elif prediction.verdict.status in ("anomalous", "interference") and score > usual:
+        marks = find_marks(window, usual, threshold)
+    else:
+        marks = Marks(window.none, [], score)
+    return marks, float(np.clip((score - marks.score) / max(score - usual, 1e-12), 0, 1))
 
 
-def _steady_bands(levels: np.ndarray, normals: list[np.ndarray]) -> Iterator[Box]:
-    """Find the bands whose mean level lies outside that of the nearest normal clips."""
-    spectra = np.array([_spectrum(normal) for normal in normals])
-    change = _spectrum(levels) - np.clip(_spectrum(levels), spectra.min(0), spectra.max(0))
-    for sign in 1, -1:
-        for (bins,) in ndimage.find_objects(ndimage.label(sign * change > _STEADY_DB)[0]):
-            yield bins, slice(0, levels.shape[1]), float(sign * np.abs(change[bins]).max())
-
-
-def _pause(levels: np.ndarray, normals: list[np.ndarray]) -> list[Box]:
-    """Find a pause between strikes that is longer than those of the nearest normal clips."""
-    usual, strike = np.quantile(normals[0].mean(0), [0.3, 0.97])
-
-    def longest(picture: np.ndarray) -> slice:
-        pauses = ndimage.find_objects(ndimage.label(picture.mean(0) < (usual + strike) / 2)[0])
-        return max((frames for (frames,) in pauses), key=lambda frames: frames.stop - frames.start, default=slice(0, 0))
-
-    own, *others = (longest(picture) for picture in [levels, *normals])
-    if strike - usual < 6 or own.stop - own.start <= 1.2 * max(other.stop - other.start for other in others):
-        return []
-    return [(slice(0, len(levels)), own, float(usual - strike))]
-
-
-def _overlap(one: slice, other: slice) -> bool:
-    return one.start < other.stop and other.start < one.stop
+def _narrowed(describer: Describer, regions: list[Region], prediction: Prediction) -> list[Region]:
+    """Limit regions to a short stretch, but only where the score falls without that stretch."""
+    (verdict, _, (start, _)), window = prediction, describer.window
+    bursts = [describer.burst(region) for region in regions]
+    if verdict.status == "interference":  # leaving out the verdict's span has lowered the score already
+        first, last = verdict.start - start, verdict.end - start
+        return [
+            own if own and own.start < last and first < own.end else replace(region, start=first, end=last)
+            for region, own in zip(regions, bursts, strict=True)
+        ]
+    if not (found := [own for own in bursts if own]):
+        return regions
+    samples, rate = describer.sound.samples, describer.maker.rate
+    first, last = min(own.start for own in found), max(own.end for own in found)
+    rest = np.delete(samples, slice(max(round((first - 0.05) * rate), 0), round((last + 0.05) * rate)))
+    if len(rest) < 0.4 * len(samples):
+        return regions
+    section, batch = window.section, torch.tensor(soxr.resample(rest, rate, window.section.sample_rate))[None]
+    with torch.no_grad():
+        without = float(section.tree(extract(section.networks, batch, section.device))[0, window.subset])
+    if without > (_lines(window, prediction)[0] + window.score(window.none)) / 2:
+        return regions
+    return [own or region for region, own in zip(regions, bursts, strict=True)]

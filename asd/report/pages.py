@@ -1,5 +1,7 @@
 """HTML pages. Every value is escaped, and no page loads anything from elsewhere."""
 
+import base64
+
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 _TEMPLATES = Environment(loader=PackageLoader("asd.report"), autoescape=True, undefined=StrictUndefined)
@@ -16,3 +18,16 @@ def render(template: str, **values: object) -> str:
         The page's HTML.
     """
     return _TEMPLATES.get_template(template).render(values)
+
+
+def data_url(kind: str, content: bytes) -> str:
+    """Put a picture or a sound inside a page.
+
+    Args:
+        kind: Its media type, such as `image/png`.
+        content: Its file's content.
+
+    Returns:
+        The address to give as its source.
+    """
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"

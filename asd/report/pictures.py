@@ -1,94 +1,106 @@
 """An explanation, and a trend, as pictures."""
 
 import io
+import textwrap
 import warnings
 from collections.abc import Sequence
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from asd.detector.spectrograms import HOP_SECONDS
 from asd.evaluation.plots import COLOURS, new_axes
 from asd.files import legible
-from asd.report.explanation import Explanation
+from asd.report.timeline import ANOMALOUS, INTERFERENCE, NORMAL, Timeline
+from asd.report.trends import Trend, medians
 
-_MARK = "#00e5ff"
-_TICKS = (100, 250, 500, 1000, 2000, 4000, 7000, 12000, 20000, 40000, 80000)
+if TYPE_CHECKING:
+    from asd.report.explanation import Explanation
+
+_UP, _DOWN = ("#00e5ff", "solid"), ("#8dff5a", "dashed")
+_TICKS = (100, 500, 1000, 2000, 4000, 7000, 12000, 20000, 40000, 80000)
+_MOST_MEMBERS, _MOST_DOTS = 10, 3000
+_DOTS = (NORMAL, "normal", "normal"), (INTERFERENCE, "interference", "training"), (ANOMALOUS, "anomalous", "anomaly")
 
 
-def draw(explanation: Explanation, name: str) -> Figure:
-    """Draw a window with its regions marked, beside the nearest normal window and the members' shares in the score.
+def draw(explanation: "Explanation", name: str, headline: bool = True) -> Figure:
+    """Draw a window with its regions marked, beside the nearest healthy window and the members' shares in the score.
 
     Args:
         explanation: What `explain` gave.
-        name: The recording's name, for the title.
+        name: The recording's name.
+        headline: Write the sentence and the score above, for a picture that is seen by itself.
 
     Returns:
         The figure.
     """
-    verdict, frequencies = explanation.verdict, explanation.frequencies
-    figure = Figure((12, 4.2), dpi=100, layout="constrained")
-    clip, normal, shares = figure.subplots(1, 3, width_ratios=[5, 5, 2])
-    status = verdict.status.upper() if verdict.anomalous else verdict.status.capitalize()
-    figure.suptitle(
-        f"{status}: score {verdict.score:.3g}, threshold {verdict.threshold:.3g}; "
-        f"level {explanation.level_change:+.1f} dB against the nearest normal clip"
+    verdict, height = explanation.verdict, 4.5 if headline else 3.7
+    figure = Figure((12, height), dpi=100)  # a fixed layout, since fitting one takes as long as drawing
+    bottom, tall = 0.8 / height, 2.6 / height
+    clip, normal, shares = (
+        figure.add_axes((x, bottom, w, tall)) for x, w in ((0.06, 0.335), (0.41, 0.335), (0.86, 0.12))
     )
+    if headline:
+        figure.text(0.01, 0.98, textwrap.fill(explanation.sentence, 125), size=12, weight="bold", va="top")
+        status = verdict.status.upper() if verdict.anomalous else verdict.status.capitalize()
+        figure.text(0.01, 0.845, f"{status}: score {verdict.score:.3g}, threshold {verdict.threshold:.3g}")
 
-    def height(hertz: float | Sequence[float]) -> np.ndarray:
-        return np.interp(hertz, frequencies, np.arange(len(frequencies)) + 0.5)
+    healthy, levels = explanation.healthy, explanation.levels
+    reference = levels if explanation.normal_levels is None else explanation.normal_levels
+    low, high = np.quantile(reference, [0.02, 0.999])
+    limits = low, high + 0.1 * (high - low)
+    _panel(clip, explanation, levels, explanation.start, _short(name), limits)
+    clip.set_ylabel("Hz" if healthy else "row")
+    if explanation.normal_levels is None:
+        normal.set_axis_off()
+        normal.text(0.5, 0.5, "This detector keeps no healthy array.", ha="center")
+    else:
+        title = f"nearest healthy: {_short(healthy.record.name)}" if healthy else "from the nearest healthy arrays"
+        _panel(normal, explanation, reference, healthy.span[0] if healthy and healthy.span else 0, title, limits)
+        normal.set_yticks([])
+    _mark(clip, explanation)
+    if explanation.regions:
+        figure.text(0.06, 0.1 / height, _key(explanation), size=9, color="#444444")
 
-    low, high = np.quantile(explanation.normal_levels, [0.02, 0.999])
-    ticks = [tick for tick in _TICKS if tick < frequencies[-1]]
-    panels = (
-        (clip, explanation.levels, explanation.start, _short(name)),
-        (normal, explanation.normal_levels, 0, f"nearest normal: {_short(explanation.normal_name)}"),
-    )
-    for axes, levels, start, title in panels:
-        extent = start, start + (levels.shape[1] + 1) * HOP_SECONDS, 0, len(levels)
-        axes.imshow(levels, "magma", origin="lower", aspect="auto", extent=extent, vmin=low, vmax=high + 5)
-        axes.set_title(title, fontsize=10, parse_math=False)
-        axes.set_yticks(height(ticks), map(str, ticks))
-        axes.set(xlabel="seconds", ylabel="Hz")
-    for region in explanation.regions:
-        bottom, top = height([region.low, region.high]) + np.array([-1, 1])
-        corner, width = (region.start, bottom), region.end - region.start
-        clip.add_patch(
-            Rectangle(corner, width, top - bottom, fill=False, clip_on=False, zorder=3, edgecolor=_MARK, linewidth=1.3)
-        )
-
-    ranked = sorted(explanation.shares.items(), key=lambda item: item[1])[-12:]
+    ranked = sorted(explanation.shares.items(), key=lambda item: item[1])[-_MOST_MEMBERS:]
     shares.barh(range(len(ranked)), [100 * share for _, share in ranked], color=COLOURS["normal"])
-    shares.set_yticks(range(len(ranked)), [member for member, _ in ranked], fontsize=9, parse_math=False)
-    shares.set(xlabel="share of the score, %", xlim=(0, 100))
+    shares.set_yticks(range(len(ranked)), [member[:18] for member, _ in ranked], fontsize=9, parse_math=False)
+    shares.set(xlabel="share of the score, %", xlim=(0, 100), xticks=[0, 50, 100])
+    shares.set_ylim(min(len(ranked) - 6, 0) - 0.6, len(ranked) - 0.4)  # a few bars are not made thicker
     shares.spines[["top", "right"]].set_visible(False)
     return figure
 
 
-def trend(times: Sequence[datetime], scores: Sequence[float], kinds: Sequence[str], threshold: float) -> Figure:
+def trend(timeline: Timeline, found: Trend) -> Figure:
     """Draw scores against the time of recording.
 
     Args:
-        times: When each clip was recorded.
-        scores: Each clip's score.
-        kinds: For each clip, `training`, `normal`, `unlabelled` or `anomaly`.
-        threshold: Where to draw a horizontal line.
+        timeline: A machine's verdicts. Of very many, an even sample is drawn.
+        found: What `trend_of` gave.
 
     Returns:
         The figure.
     """
-    figure, axes = new_axes("Scores over recording time", "", "score")
-    for kind, colour in COLOURS.items():
-        if points := [(time, score) for time, score, own in zip(times, scores, kinds, strict=True) if own == kind]:
-            x, y = zip(*points, strict=True)
-            axes.scatter(x, y, s=14, color=colour, label=kind, linewidths=0)
-    axes.axhline(threshold, color="black", linestyle="--", linewidth=1, label="threshold")
+    figure, axes = new_axes("Scores over time", "", "score less threshold")
+    for status, label, colour in _DOTS:
+        if len(rows := np.flatnonzero((timeline.statuses == status) & np.isfinite(timeline.excess))):
+            rows = rows[:: -(-len(rows) // _MOST_DOTS)]
+            size = 7 if len(timeline.times) < 300 else 2
+            x, y = _dates(timeline.times[rows]), timeline.excess[rows]
+            axes.plot(x, y, ".", markersize=size, color=COLOURS[colour], label=label)
+    if timeline.running.sum() > 100:
+        times, values = medians(timeline.times[timeline.running], timeline.excess[timeline.running])
+        axes.plot(_dates(times), values, color="#12395b", linewidth=1, label="median")
+    if found.line:
+        axes.plot(_dates(found.line[0]), found.line[1], color="#f0a202", linewidth=2, label=found.words)
+    axes.axhline(0, color="black", linestyle="--", linewidth=1, label="threshold")
     axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
     axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
-    axes.legend(fontsize=7, frameon=False)
+    axes.legend(fontsize=7, frameon=False, loc="upper left")
     return figure
 
 
@@ -103,10 +115,53 @@ def png(figure: Figure) -> bytes:
     """
     buffer = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # a file name may hold glyphs that the font lacks
-        figure.savefig(buffer, format="png", metadata={"Software": "asd"})
+        figure.savefig(buffer, format="png", metadata={"Software": "asd"}, pil_kwargs={"compress_level": 3})
     return buffer.getvalue()
+
+
+def _panel(
+    axes: Axes, explanation: "Explanation", levels: np.ndarray, start: float, title: str, limits: tuple[float, float]
+) -> None:
+    step = (explanation.end - explanation.start) / explanation.levels.shape[1]
+    extent = start, start + levels.shape[1] * step, 0, len(levels)
+    axes.imshow(levels, "magma", origin="lower", aspect="auto", extent=extent, clim=limits, interpolation_stage="data")
+    axes.set_title(title, fontsize=10, parse_math=False, y=1)
+    axes.set_xlabel("column" if explanation.frequencies is None else "seconds")
+    if explanation.frequencies is not None:
+        ticks = [tick for tick in _TICKS if tick < explanation.frequencies[-1]]
+        axes.set_yticks(_heights(explanation, ticks), map(str, ticks))
+
+
+def _heights(explanation: "Explanation", hertz: Sequence[float]) -> np.ndarray:
+    if explanation.frequencies is None:
+        return np.array(hertz)
+    return np.interp(hertz, explanation.frequencies, np.arange(len(explanation.frequencies)) + 0.5)
+
+
+def _mark(axes: Axes, explanation: "Explanation") -> None:
+    """Draw a box around each region. A change of the whole level lies in no band, and gets none."""
+    margin = np.array([0, 0] if explanation.frequencies is None else [-0.7, 0.7])
+    for region in (own for own in explanation.regions if own.kind != "level"):
+        bottom, top = _heights(explanation, [region.low, region.high]) + margin
+        corner, size = (region.start, bottom), (region.end - region.start, top - bottom)
+        colour, line = _DOWN if region.is_less else _UP
+        axes.add_patch(Rectangle(corner, *size, fill=False, clip_on=False, zorder=3, lw=1.4, ec=colour, ls=line))
+
+
+def _key(explanation: "Explanation") -> str:
+    if all(region.kind == "level" for region in explanation.regions):
+        return "The level of the whole sound gave the score, so no band is marked."
+    more, less = ("louder, rougher or new", "quieter or steadier") if explanation.healthy else ("higher", "lower")
+    return (
+        f"Solid blue: {more}. Dashed green: {less}. "
+        f"Making the marks healthy takes away about {explanation.explained:.0%} of the score's rise."
+    )
+
+
+def _dates(times: np.ndarray) -> np.ndarray:
+    return np.array([datetime.fromtimestamp(time) for time in times], "datetime64[ms]")
 
 
 def _short(name: str) -> str:
     name = legible(name)
-    return name if len(name) <= 42 else f"{name[:26]}...{name[-13:]}"
+    return name if len(name) <= 38 else f"{name[:22]}...{name[-13:]}"

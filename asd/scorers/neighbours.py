@@ -96,6 +96,21 @@ class Neighbours(Scorer):
         distances = (nearest.mean(2) if self.reduce == "mean" else nearest[..., -1]).T
         return (distances + 1e-12).log() if self.logarithmic else distances
 
+    def nearest_normal(self, outputs: dict[str, Tensor]) -> Tensor:
+        """Give what the output is compared with: in each band, the mean of the neighbours that its score comes from.
+
+        Args:
+            outputs: The network's outputs for some clips.
+
+        Returns:
+            Values in the shape and the unit of the output. Under the cosine metric each band has a length of about 1.
+        """
+        band, found = self._found(self._project(self._banded(outputs)), self.k, None, self.density > 0)
+        vectors = self.references[band, found].mean(2)
+        if self.whitening or self.tolerance:
+            vectors = torch.linalg.solve_triangular(self.transform, vectors, upper=True, left=False)
+        return (vectors + self.centre).transpose(0, 1).reshape(outputs[self.reads[0]].shape)
+
     def _banded(self, outputs: dict[str, Tensor], unit_length: bool = True) -> Tensor:
         """Split the output into vectors of shape (bands, clips, dimensions)."""
         output = outputs[self.reads[0]]
@@ -123,20 +138,26 @@ class Neighbours(Scorer):
     def _distance(self, squares: Tensor) -> Tensor:
         """Convert squared Euclidean distances, which are overwritten, to the metric."""
         if self.metric == "cosine":
-            return squares.div_(2).add_(self.floor)
-        return (squares.div_(self.references.shape[2]) if self.metric == "rms" else squares).sqrt_().add_(self.floor)
+            return squares.div_(2)
+        return (squares.div_(self.references.shape[2]) if self.metric == "rms" else squares).sqrt_()
 
     def _scaled_distance(self, squares: Tensor, bands: slice) -> Tensor:
-        return self._distance(squares).mul_(self.scales[bands, None])
+        return self._distance(squares).add_(self.floor).mul_(self.scales[bands, None])
 
-    def _nearest(self, queries: Tensor, k: int, groups: tuple[Tensor, Tensor] | None, scaled: bool) -> Tensor:
-        """Find k neighbours by matrix products, and compute the exact distances of the last `self.k` by subtraction."""
+    def _found(
+        self, queries: Tensor, k: int, groups: tuple[Tensor, Tensor] | None, scaled: bool
+    ) -> tuple[Tensor, Tensor]:
+        """Find k neighbours by matrix products, and give the band and the row of the last `self.k`."""
         bands, count = self.lengths.shape
         cost = self._scaled_distance if scaled else None
-        found = search.nearest(queries, self.references, self.lengths, min(k, count), cost, groups)[..., -self.k :]
-        band = torch.arange(bands, device=found.device)[:, None, None]
+        found = search.nearest(queries.detach(), self.references, self.lengths, min(k, count), cost, groups)
+        return torch.arange(bands, device=found.device)[:, None, None], found[..., -self.k :]
+
+    def _nearest(self, queries: Tensor, k: int, groups: tuple[Tensor, Tensor] | None, scaled: bool) -> Tensor:
+        """Compute the exact distances of those neighbours by subtraction. They have a gradient."""
+        band, found = self._found(queries, k, groups, scaled)
         squares = (queries[:, :, None] - self.references[band, found]).square().sum(3)
-        return self._distance(squares) * self.scales[band, found]
+        return (self._distance(squares) + self.floor) * self.scales[band, found]
 
 
 class Cosine(Neighbours):
