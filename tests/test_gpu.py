@@ -26,8 +26,9 @@ NEEDED = {
 
 
 def assert_same_on_both_devices(folder, root):
-    clips = [clip for clip in read_clips(root) if clip.testable]
     cpu, gpu = (asd.Detector.load(folder, device) for device in ("cpu", "cuda"))
+    clips = [clip for clip in read_clips(root) if clip.testable and clip.unit in cpu.sections]
+    assert len(clips) >= 8
     assert all(section.device.type == "cuda" for section in gpu.sections.values())
     for clip, ours, theirs in zip(clips, gpu.score_clips(clips), cpu.score_clips(clips), strict=True):
         assert ours.score == pytest.approx(theirs.score, abs=0.01 * cpu.sections[clip.unit].scale.spread)

@@ -101,7 +101,8 @@ class Encoder(Extractor):
         steps = tokens.shape[2]
         tokens = tokens.reshape(batch, -1, self.bands, steps, self.size)
         stride = self.family.stride or self.frames // steps
-        starts = torch.arange(pieces)[:, None] * self.frames + torch.arange(steps) * stride
+        piece, step = (torch.arange(count, device=tokens.device) for count in (pieces, steps))
+        starts = piece[:, None] * self.frames + step * stride
         covered = (starts < frames).to(tokens)[None, :, None, :, None]
         if self.pooling == "max":
             return tokens.masked_fill(covered == 0, -torch.inf).amax((1, 3))

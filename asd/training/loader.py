@@ -32,7 +32,7 @@ def training_options(
     sizes = reader.sizes
     batch_bytes, cached = batch_size * min(max(sizes), 4 * reader.length), sum(sizes) <= reader.room
     if not workers and cached and not reader.changes_waveform and resources.gpu_holds(sum(sizes)):
-        log.info("The training clips take %.1f GB, and are kept on the GPU.", sum(sizes) / 1e9)
+        log.info("The training clips take %.0f MB, and are kept on the GPU.", sum(sizes) / 1e6)
         reader.preload(device, resources.cores)
         return loader_options(0, batch_bytes, resources) | {"pin_memory": False}
     if workers is None:
