@@ -2,7 +2,12 @@
 
 from dataclasses import dataclass, field
 
+from asd.data import Unit
 from asd.errors import AsdError
+
+FEED = Unit("", "")
+"""It stands for the input as a whole. Its alarm is the one for missing data."""
+RAISED, CLEARED = ("alarm raised", "data lost"), ("alarm cleared", "data back")
 
 
 @dataclass
@@ -13,6 +18,8 @@ class AlarmState:
     """For each of the latest windows, whether it counts towards an alarm."""
     alarm: bool = False
     stopped: bool = False
+    alarm_id: str | None = None
+    """The id of the change that raised the present alarm."""
 
 
 @dataclass(frozen=True)

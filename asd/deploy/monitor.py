@@ -5,25 +5,24 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from asd.audio import Source, Wave, open_array, open_file
 from asd.data import Clip, Unit
-from asd.deploy.alarms import AlarmRule, AlarmState
+from asd.deploy.alarm_audio import AlarmAudio
+from asd.deploy.alarms import FEED, AlarmRule, AlarmState
 from asd.deploy.journal import Journal, Place
+from asd.deploy.messages import Mailing, describe
 from asd.detector import Verdict
+from asd.detector.base_detector import BaseDetector
+from asd.detector.base_section import BaseSection
 from asd.detector.prediction import foreign_codec_error
 from asd.errors import AsdError, attempt
 
-if TYPE_CHECKING:
-    from asd.detector import Detector
-    from asd.detector.section import SectionDetector
-
 Event = dict[str, Any]
 
-_FEED = Unit("", "")  # its alarm is the one for missing data
 _NEW_SHARE = 0.9  # a window counts as one of its own if at least this share of it has not been counted
 
 
@@ -31,7 +30,8 @@ class Monitor:
     """Scores consecutive windows, and raises an alarm when enough recent ones are not normal.
 
     Windows do not overlap, except that a file's last window ends with the file. A short sound on the boundary of two
-    windows counts for the second. Every event has `time`, `status`, `alarm` and `changes`.
+    windows counts for the second. Every event has `time`, `status`, `alarm` and `changes`. One with changes has
+    their `ids`, and one that raises an alarm has the `audio` file if that is saved.
 
     Args:
         detector: A detector of audio.
@@ -39,20 +39,24 @@ class Monitor:
         section: The section, with the same rule.
         rule: When an alarm is raised.
         history: An SQLite file that keeps every event, and from which a later monitor goes on.
+        audio: Saves the audio around each alarm.
+        mailing: The destinations for which each change is put in the journal's outbox.
     """
 
     def __init__(
         self,
-        detector: "Detector",
+        detector: BaseDetector,
         machine: str | None = None,
         section: str | None = None,
         rule: AlarmRule | None = None,
         history: Path | None = None,
+        audio: AlarmAudio | None = None,
+        mailing: Mailing | None = None,
     ) -> None:
         self.detector, self.machine, self.section, self.rule = detector, machine, section, rule or AlarmRule()
         for own in detector.select(machine, section):
             _ = own.audio_settings, own.sample_rate  # refuses features, and loads the networks
-        self.journal = Journal(history)
+        self.journal, self.audio, self.mailing = Journal(history), audio, mailing or Mailing()
         self.states = defaultdict(AlarmState, self.journal.states())
 
     def files(self, clips: Iterable[Clip | None], timeout: float) -> Iterator[Event]:
@@ -103,15 +107,15 @@ class Monitor:
         Returns:
             The event.
         """
-        state = self.states[_FEED]
         event: Event = {"time": _stamp(datetime.now()), "status": "no data", "alarm": True}
-        event["changes"], state.alarm = [] if state.alarm else ["data lost"], True
-        self.journal.add(event, {_FEED: state})
-        return event
+        changes, self.states[FEED].alarm = [] if self.states[FEED].alarm else ["data lost"], True
+        return self._recorded(event, {FEED: changes})
 
-    def _block(self, own: "SectionDetector", block: Wave, across: Wave | None, rate: int) -> Event:
+    def _block(self, own: BaseSection, block: Wave, across: Wave | None, rate: int) -> Event:
         if isinstance(samples := attempt(_read, own, block, rate), AsdError):
             return _error(samples)
+        if self.audio:
+            self.audio.add(own.unit, samples, own.sample_rate)
         boundary = None if across is None else attempt(_read, own, across, rate)
         return self._window(own, samples, None if isinstance(boundary, AsdError) else boundary)
 
@@ -125,6 +129,8 @@ class Monitor:
             for start, samples, across in () if 0 < seconds <= place.judged else _windows(own, source):
                 if (end := start + len(samples) / rate) <= place.judged:
                     continue
+                if self.audio:
+                    self.audio.add(unit, samples[max(round((place.judged - start) * rate), 0) :], rate)
                 repeats = end - place.counted < _NEW_SHARE * (end - start)
                 place.judged, place.counted = end, place.counted if repeats else end
                 event = _located(str(clip.path), began, start, end) | self._window(own, samples, across)
@@ -137,7 +143,7 @@ class Monitor:
                 event = {"time": _stamp(datetime.now()), "source": str(clip.path), **_error(error)}
                 yield self._counted(event, unit, None if isinstance(bad, AsdError) else bad)
 
-    def _window(self, own: "SectionDetector", samples: Wave, across: Wave | None) -> Event:
+    def _window(self, own: BaseSection, samples: Wave, across: Wave | None) -> Event:
         """`across` is the window over the boundary with the previous one."""
         verdict = _verdict(own, samples)
         status, counted = verdict.status, any(self.states[own.unit].recent[-1:])
@@ -147,25 +153,38 @@ class Monitor:
         return {**own.unit._asdict(), **figures, "status": status}
 
     def _counted(self, event: Event, unit: Unit | None, place: Place | None = None, repeats: bool = False) -> Event:
-        changes = ["data back"] * self.states[_FEED].alarm
-        self.states[_FEED].alarm = False
-        changes += self.rule.count(self.states[unit], event["status"], repeats)
+        changes: dict[Unit | None, list[str]] = {FEED: ["data back"] * self.states[FEED].alarm}
+        self.states[FEED].alarm = False
+        changes[unit] = self.rule.count(self.states[unit], event["status"], repeats)
         if unit:  # files that could not be opened have an alarm of their own, which good ones clear
-            changes += self.rule.count(self.states[None], "normal")
-        event |= {"alarm": self.states[unit].alarm, "changes": changes}
-        self.journal.add(event, {key: self.states[key] for key in (unit, None, _FEED)}, place)
+            changes[None] = self.rule.count(self.states[None], "normal")
+        return self._recorded(event | {"alarm": self.states[unit].alarm}, changes, place)
+
+    def _recorded(self, event: Event, changes: dict[Unit | None, list[str]], place: Place | None = None) -> Event:
+        """An alarm's audio is on the disk before the alarm is, so a message never names a file that a kill lost."""
+        event["changes"], messages = [change for own in changes.values() for change in own], []
+        for unit, own in changes.items():
+            for change in own:
+                notice = describe(change, unit, self.states[unit], event)
+                event.setdefault("ids", []).append(notice["id"])
+                audio = (
+                    self.audio.save(unit, notice["id"]) if self.audio and unit and change == "alarm raised" else None
+                )
+                event |= {"audio": str(audio)} if audio else {}
+                messages += self.mailing.messages(notice, audio)
+        self.journal.add(event, {unit: self.states[unit] for unit in changes}, place, messages)
         return event
 
 
-def _read(own: "SectionDetector", block: Wave, rate: int) -> Wave:
+def _read(own: BaseSection, block: Wave, rate: int) -> Wave:
     return next(own.audio_settings.stretches(open_array(block, rate), [(0, 2**40)], own.sample_rate))
 
 
-def _verdict(own: "SectionDetector", samples: Wave) -> Verdict:
+def _verdict(own: BaseSection, samples: Wave) -> Verdict:
     return own.verdict(own.score_windows(np.stack([samples]))[0].tolist(), 0, len(samples) / own.sample_rate)
 
 
-def _windows(own: "SectionDetector", source: Source) -> Iterator[tuple[float, Wave, Wave | None]]:
+def _windows(own: BaseSection, source: Source) -> Iterator[tuple[float, Wave, Wave | None]]:
     """Yield every other one of the half-overlapping windows, and the last, which ends with the recording.
 
     Each comes as its start, its samples, and the window that was passed over before it.
