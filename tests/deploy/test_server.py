@@ -1,12 +1,15 @@
 """The server on a loopback port, and its page and the report in a real browser."""
 
 import shutil
+import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from support import record_folder, running, sound, write
 
+from asd.deploy import server
 from asd.deploy.server import create_app
 
 NAME = "<img src=x onerror=alert(1)>.wav"
@@ -14,7 +17,7 @@ NAME = "<img src=x onerror=alert(1)>.wav"
 
 @pytest.fixture
 def client(detector):
-    with running(create_app(detector, max_bytes=200_000)) as client:
+    with running(create_app(detector, max_bytes=200_000, workers=3)) as client:
         yield client
 
 
@@ -32,6 +35,32 @@ def test_concurrent_clients_get_the_detectors_answers(client, detector):
             assert (answer.status_code, answer.json()["detail"][:18]) == (422, "bad.wav: not audio")
         else:
             assert answer.json() == vars(detector.score(path))
+
+
+def test_as_many_clips_are_scored_at_once_as_there_are_workers(client, monkeypatch):
+    together, threads, predict = threading.Barrier(3, timeout=60), set(), server.predict
+
+    def in_company(*arguments):
+        threads.add(threading.get_ident())
+        together.wait()
+        return predict(*arguments)
+
+    monkeypatch.setattr(server, "predict", in_company)
+    files = upload(write("a.wav", sound(100)))
+    with ThreadPoolExecutor(9) as pool:
+        assert set(pool.map(lambda _: client.post("/score", files=files).status_code, range(9))) == {200}
+    assert len(threads) == 3
+
+
+def test_an_upload_waits_for_room_and_a_stalled_one_gives_it_up(detector, monkeypatch):
+    monkeypatch.setattr(server, "MAX_UPLOADS", 1)
+    monkeypatch.setattr(server, "_STALLED", 1)
+    head = "POST /score HTTP/1.1\r\nhost: localhost\r\ncontent-length: 99\r\nexpect: 100-continue\r\n"
+    with running(create_app(detector)) as client, socket.create_connection(("127.0.0.1", client.base_url.port)) as slow:
+        slow.sendall(f"{head}content-type: multipart/form-data; boundary=x\r\n\r\n".encode())
+        assert b" 100 " in slow.recv(999)  # it has the place
+        assert client.post("/score", files=upload(write("a.wav", sound(100)))).status_code == 200
+        assert b" 408 " in slow.recv(999, socket.MSG_DONTWAIT)
 
 
 def test_health_and_docs(client):
