@@ -85,3 +85,13 @@ def saved(healthy):
 @pytest.fixture(scope="session")
 def detector(saved):
     return asd.Detector.load(saved)
+
+
+@pytest.fixture(scope="session")
+def exported_file(saved, healthy):
+    """`saved` as a plain `asd export` writes it."""
+    assert (
+        main(["export", str(saved), "--out", str(healthy.parent / "model.onnx"), "--check", str(healthy / "0000.wav")])
+        == 0
+    )
+    return healthy.parent / "model.onnx"

@@ -58,6 +58,7 @@ def export_onnx(network: StoredNetwork, out: Path) -> None:
     from asd.deploy import graphs
     from asd.deploy.checking import probe_signals, whole_model, write_checked
     from asd.deploy.model_file import WINDOW
+    from asd.deploy.tracing import trace
 
     module, rate = network.module, network.module.sample_rate
     assert isinstance(module, Network)
@@ -72,7 +73,7 @@ def export_onnx(network: StoredNetwork, out: Path) -> None:
     outputs = ", ".join(f"float[{', '.join(['batch', *map(str, shape)])}] {name}" for name, shape in shapes.items())
     wrapped, after = _Outputs(module, list(shapes)), "\n".join(f"{name} = Identity(all_{name})" for name in shapes)
     if size:
-        inner = graphs.trace(wrapped, {"window": torch.zeros(1, *size)}, None, list(shapes), WINDOW.prefix)
+        inner = trace(wrapped, {"window": torch.zeros(1, *size)}, None, list(shapes), WINDOW.prefix)
         model = graphs.over_arrays(inner, size, outputs, after)
     else:
         model = graphs.over_windows(graphs.trace_window(wrapped, list(shapes), shortest, usual), None, outputs, after)

@@ -1,12 +1,15 @@
 """A detector as one ONNX file from waveform to verdict, checked against the detector itself."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnx
 import torch
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, InvalidGraph, RuntimeException
 from torch import Tensor, nn
 
 from asd.audio import (
@@ -26,12 +29,14 @@ from asd.deploy import graphs
 from asd.deploy.checking import probe_signals, whole_model, write_checked
 from asd.deploy.model_file import CANCEL, DECIDE, WINDOW, Settings
 from asd.deploy.runtime import ExportedDetector
+from asd.deploy.tracing import trace
 from asd.detector.decision import SILENT_SCORE
 from asd.detector.prediction import predict
 from asd.detector.section import SectionDetector
 from asd.detector.verdict import STATUSES, Verdict
 from asd.errors import AsdError, require_all
-from asd.scorers import Scorer
+from asd.nn import RobustViews
+from asd.scorers import Level, Neighbours, Pauses, Scorer
 
 TOLERANCE = 1e-3
 """How far an exported score may be from the detector's, in deviations of the normal scores."""
@@ -52,6 +57,10 @@ _DECIDE = """
     score = Cast <to = 1> (last_score)
     anomalous = Greater(last_score, last_threshold)
 """
+
+
+class _DisagreesError(AsdError):
+    """The saved model does not give the detector's results."""
 
 
 class _Cancel(nn.Module):
@@ -104,27 +113,36 @@ def export(
     audio = section.audio
     require_all(examine_all([Clip(path) for path in clips], audio.channel))
     probes = _feature_probes(audio, clips) if isinstance(audio, FeatureSettings) else _audio_probes(section, clips)
-    model, metadata = _model(section, status), _metadata(section, status, quick)
-    return write_checked(model, out, metadata, lambda path: _largest_difference(section, path, probes, out))
+    metadata, check = _metadata(section, status, quick), partial(_largest_difference, section, probes, out)
+    if _is_branchless(section):
+        with suppress(_DisagreesError):  # the quicker exporter is trusted only as far as it is checked
+            return write_checked(_model(section, status, branchless=True), out, metadata, check)
+    return write_checked(_model(section, status), out, metadata, check)
 
 
-def _model(section: SectionDetector, status: bool) -> onnx.ModelProto:
+def _model(section: SectionDetector, status: bool, branchless: bool = False) -> onnx.ModelProto:
     audio, rate, free = section.audio, section.sample_rate, torch.export.Dim.DYNAMIC
     example = {"windows": torch.zeros(2, 5, 3).double(), "seconds": torch.ones(()).double()}
-    last = graphs.trace(_Decide(section), example, ({0: free, 1: free}, None), DECIDE.outputs, DECIDE.prefix)
+    last = trace(_Decide(section), example, ({0: free, 1: free}, None), DECIDE.outputs, DECIDE.prefix, branchless)
     outputs = _OUTPUTS + ", int64[batch] status" * status
     after = _DECIDE.format(rate=rate) + "status = Identity(last_status)" * status
     scorer, scores = _WindowScore(section), [*WINDOW.outputs, "guarded"]
     if isinstance(audio, FeatureSettings):
         shape = audio.bins, audio.frames
-        inner = graphs.trace(scorer, {"window": torch.zeros(1, *shape)}, None, scores, WINDOW.prefix)
+        inner = trace(scorer, {"window": torch.zeros(1, *shape)}, None, scores, WINDOW.prefix)
         return graphs.over_arrays(inner, shape, outputs, after, last)
     window, shortest = round(audio.window * rate), round(audio.min_seconds * rate)
-    inner = graphs.trace_window(scorer, scores, shortest, window)
+    inner = graphs.trace_window(scorer, scores, shortest, window, branchless=branchless)
     if audio.noise_channel is not None:
         first = graphs.trace_window(_Cancel(), CANCEL.outputs, shortest, window, 2, CANCEL.prefix)
         inner = graphs.chained(first, inner)
     return graphs.over_windows(inner, window, outputs, after, last, audio.whole)
+
+
+def _is_branchless(section: SectionDetector) -> bool:
+    """This is known of the default's parts. A backbone or a plugin may choose its steps by the length of a clip."""
+    views = all(type(network.module) is RobustViews for network in section.networks.values())
+    return views and all(type(leaf.scorer) in (Level, Neighbours, Pauses) for leaf in section.tree.leaves())
 
 
 def _metadata(section: SectionDetector, status: bool, quick: bool) -> dict[str, object]:
@@ -138,8 +156,16 @@ def _metadata(section: SectionDetector, status: bool, quick: bool) -> dict[str, 
         metadata |= {"window_seconds": audio.window, "min_seconds": audio.min_seconds}
         metadata |= {} if audio.noise_channel is None else {"noise_channel": audio.noise_channel}
     metadata |= {"statuses": ",".join(STATUSES)} if status else {}
-    rules = decision.passing is not None, decision.quietest, list(section.omitted)
-    return metadata | Settings(*section.unit, section.sample_rate, asdict(audio), *rules, quick).as_metadata()
+    settings = Settings(
+        *section.unit,
+        sample_rate=section.sample_rate,
+        audio=asdict(audio),
+        passing=decision.passing is not None,
+        quietest=decision.quietest,
+        omitted=list(section.omitted),
+        quick=quick,
+    )
+    return metadata | settings.as_metadata()
 
 
 def _audio_probes(section: SectionDetector, clips: Sequence[Path]) -> list[tuple[Input, Wave]]:
@@ -173,14 +199,16 @@ def _feature_probes(shape: FeatureSettings, clips: Sequence[Path]) -> list[tuple
     return [(source, next(shape.windows(source, FRAME_RATE))[1]) for source in sources]
 
 
-def _largest_difference(section: SectionDetector, path: Path, probes: Sequence[tuple[Input, Wave]], out: Path) -> float:
+def _largest_difference(section: SectionDetector, probes: Sequence[tuple[Input, Wave]], out: Path, path: Path) -> float:
     """Check both ways to run the file: the whole graph, and stage by stage as asd's commands do."""
     expected = [predict(section, source).verdict for source, _ in probes]
 
     def difference(name: str, wanted: Verdict, score: float, anomalous: bool, status: str) -> float:
         off = abs(score - wanted.score) / section.scale.spread if wanted.score < SILENT_SCORE else 0.0
         if not off <= TOLERANCE or (anomalous, status) != (wanted.anomalous, wanted.status):
-            raise AsdError(f"{out}: not written: on {name} it scores {score:.7g}, the detector {wanted.score:.7g}")
+            raise _DisagreesError(
+                f"{out}: not written: on {name} it scores {score:.7g}, the detector {wanted.score:.7g}"
+            )
         return off
 
     def as_one_graph() -> Iterator[float]:
@@ -196,4 +224,7 @@ def _largest_difference(section: SectionDetector, path: Path, probes: Sequence[t
             found = predict(exported, source).verdict
             yield difference(source.name, wanted, found.score, found.anomalous, found.status)
 
-    return max(*as_one_graph(), *in_stages())
+    try:
+        return max(*as_one_graph(), *in_stages())
+    except (Fail, InvalidArgument, InvalidGraph, RuntimeException) as error:
+        raise _DisagreesError(f"{out}: not written: ONNX Runtime cannot run it: {error}") from None

@@ -1,26 +1,19 @@
 """ONNX graphs: a module that scores one window, and the loop around it that takes any batch of any length."""
 
-import contextlib
-import io
-import logging
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
 import torch
 from onnx import numpy_helper
-from onnxscript import optimizer
-from torch import Tensor, nn
+from torch import nn
 
 from asd.audio import WHOLE
 from asd.audio.streams import longest_merged
 from asd.deploy.model_file import LARGEST_MESSAGE, PRODUCER, WEIGHTS_KEY, WINDOW, checksum_entry
-from asd.errors import AsdError
+from asd.deploy.tracing import OPSET, trace
 
-_OPSET = 20
 _LARGEST_FILE = LARGEST_MESSAGE - 2**27  # less room for the graph
 
 _LOOP = """
@@ -79,21 +72,14 @@ asd (float[batch, {bins}, {frames}] features) => ({outputs}) {{
 """
 
 
-@contextlib.contextmanager
-def _quietly() -> Iterator[None]:
-    """The exporter's notes are about torch's internals, and nothing that a user can act on."""
-    logger = logging.getLogger("torch.onnx")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
-            yield
-    finally:
-        logger.setLevel(level)
-
-
 def trace_window(
-    module: nn.Module, outputs: Sequence[str], shortest: int, usual: int, channels: int = 1, prefix: str = WINDOW.prefix
+    module: nn.Module,
+    outputs: Sequence[str],
+    shortest: int,
+    usual: int,
+    channels: int = 1,
+    prefix: str = WINDOW.prefix,
+    branchless: bool = False,
 ) -> onnx.ModelProto:
     """Export a module that takes one window of any length.
 
@@ -104,60 +90,15 @@ def trace_window(
         usual: The length in samples of the example that is traced.
         channels: With more than one, the waveform has the shape (1, samples, channels).
         prefix: It is put before every name in the graph.
+        branchless: See `asd.deploy.tracing.trace`.
 
     Returns:
         A graph from `window` to the outputs.
     """
     example = 0.02 * torch.randn(1, usual, channels, generator=torch.Generator().manual_seed(0)).squeeze(2)
-    return trace(module, {"window": example}, ({1: torch.export.Dim.DYNAMIC(min=shortest)},), outputs, prefix)
-
-
-def trace(
-    module: nn.Module,
-    inputs: Mapping[str, Tensor],
-    free_sizes: tuple[Any, ...] | None,
-    outputs: Sequence[str],
-    prefix: str,
-) -> onnx.ModelProto:
-    """Export a module to ONNX.
-
-    Args:
-        module: The module. It is put in evaluation mode.
-        inputs: An example of each argument, by the name of the graph's input.
-        free_sizes: The `dynamic_shapes` of `torch.onnx.export`, or None if all shapes are fixed.
-        outputs: The names of the outputs.
-        prefix: It is put before every name in the graph.
-
-    Returns:
-        The graph.
-    """
-    try:
-        with _quietly(), torch.no_grad():
-            program = torch.onnx.export(
-                module.eval(),
-                tuple(inputs.values()),
-                input_names=list(inputs),
-                output_names=list(outputs),
-                dynamic_shapes=free_sizes,
-                opset_version=_OPSET,
-                dynamo=True,
-                optimize=False,  # the optimiser takes the tiny floors under our logarithms for zero, and drops them
-                verbose=False,
-            )
-    except torch.onnx.OnnxExporterError as error:
-        cause = str(error.__cause__ or error).strip().splitlines()[0]
-        raise AsdError(f"a part of this network does not export to ONNX for every clip length: {cause}") from None
-    assert program is not None
-    optimizer.fold_constants(program.model)  # or the runtime warns of each cast that it cannot fold
-    optimizer.remove_unused_nodes(program.model)
-    model = onnx.compose.add_prefix(program.model_proto, prefix, inplace=True)
-    del model.graph.value_info[:]
-    for node in model.graph.node:  # the exporter records local source paths in them
-        del node.metadata_props[:]
-    for value in (*model.graph.input, *model.graph.output):  # another graph may use the same names for other sizes
-        for size in value.type.tensor_type.shape.dim:
-            size.ClearField("dim_param")
-    return model
+    return trace(
+        module, {"window": example}, ({1: torch.export.Dim.DYNAMIC(min=shortest)},), outputs, prefix, branchless
+    )
 
 
 def chained(first: onnx.ModelProto, second: onnx.ModelProto) -> onnx.ModelProto:
@@ -231,7 +172,7 @@ def _looped(
     inner: onnx.ModelProto, template: str, sizes: Mapping[str, int], last: onnx.ModelProto | None, **fields: object
 ) -> onnx.ModelProto:
     results = ", ".join(output.name.replace(WINDOW.prefix, "all_", 1) for output in inner.graph.output)
-    text = template.format(opset=_OPSET, results=results, window=inner.graph.input[0].name, **fields)
+    text = template.format(opset=OPSET, results=results, window=inner.graph.input[0].name, **fields)
     model = onnx.parser.parse_model(text)
     body = next(node for node in model.graph.node if node.op_type == "Loop").attribute[0].g
     body.output.extend(inner.graph.output)

@@ -160,7 +160,7 @@ def session_options() -> onnxruntime.SessionOptions:
         The options.
     """
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
+    options.log_severity_level = 4  # an error is raised as well
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if (threads := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
         options.intra_op_num_threads = int(threads)

@@ -24,7 +24,7 @@ from asd.detector.scale import Scale
 from asd.detector.spectrograms import SPECTROGRAMS, CoarseSpectrogram
 from asd.detector.tensors import read_tensors
 from asd.detector.threshold import Threshold
-from asd.nn.spectra import decibels
+from asd.nn.spectra import decibels, frames_of
 from asd.scorers import References
 
 
@@ -182,7 +182,7 @@ class SectionDetector(BaseSection):
         if not isinstance(self.audio, AudioSettings):
             return torch.stack([lasting, passing, torch.zeros_like(lasting)], 1)
         moment = self.sample_rate // MOMENTS
-        moments = batch.unfold(1, moment, moment)
+        moments = frames_of(batch, moment, moment)
         silent_share = (moments.amax(2) - moments.amin(2) < SILENCE).float().mean(1)
         level = decibels((batch - batch.mean(1, keepdim=True)).square().mean(1), 1e-20).double()
         return torch.stack([torch.where(silent_share < self.audio.dropout, lasting, SILENT_SCORE), passing, level], 1)

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from asd.audio import check_sample_rate
 from asd.nn.extractor import Extractor, Outputs
-from asd.nn.spectra import Analyser, at_least, decibels, median_over_time, power_of, warped_bank
+from asd.nn.spectra import Analyser, at_least, decibels, frames_of, median_over_time, power_of, warped_bank
 from asd.nn.views import gaps
 
 _MEL_KNEE, _WIDE_KNEE, _LOG_KNEE = 700.0, 3000.0, 1.0  # Hz; filters are evenly spaced below and logarithmically above
@@ -67,7 +67,7 @@ class RobustViews(Extractor):
             return (weights / weights.sum(1, keepdim=True)) @ series
 
         step = self.fine.hop
-        squares = at_least(waveform, step).unfold(1, step, step).square().mean(2, keepdim=True)
+        squares = frames_of(at_least(waveform, step), step, step).square().mean(2, keepdim=True)
         gain = decibels(mean(squares, 0.004, 0.004), _FLOOR)
         spectrum = decibels(mean(self.long(waveform), 0.128, 0.256) @ self.long.bank, _FLOOR)
         medium = self.medium(at_least(waveform, 2 * len(self.medium.window))) @ self.medium.bank + _FLOOR
@@ -79,9 +79,9 @@ class RobustViews(Extractor):
         excess = fine - median_over_time(fine)
         strikes = self._strikes(fine, excess.mean(1), self._kept(fine.shape[2], 0.004, 0.016, seconds))
         envelopes = decibels((excess * (math.log(10) / 10)).exp().unflatten(1, (_BANDS, -1)).mean(2))
-        stretches = at_least(envelopes, _MODULATION_FRAMES).unfold(2, _MODULATION_FRAMES, _MODULATION_HOP)
-        swings = (stretches - stretches.mean(3, keepdim=True)) * self.modulation_window
-        modulation = (power_of(swings) @ self.modulation_bank).transpose(1, 2).flatten(2)
+        stretches = frames_of(at_least(envelopes, _MODULATION_FRAMES), _MODULATION_FRAMES, _MODULATION_HOP)
+        swings = stretches - stretches.mean(3, keepdim=True)
+        modulation = (power_of(swings, self.modulation_window) @ self.modulation_bank).transpose(1, 2).flatten(2)
         return {
             "level": gain + decibels(power, 0)[:, None],
             "spectrum": spectrum - gain,

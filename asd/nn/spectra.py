@@ -1,13 +1,32 @@
 """Short-time spectra and filter banks."""
 
 import math
-from typing import cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from asd.audio import usable_band
+from asd.nn.matrix_fft import power_by_products, sliced_frames
+
+
+def frames_of(signal: Tensor, length: int, hop: int) -> Tensor:
+    """Cut the last dimension into frames, without padding.
+
+    Args:
+        signal: Of shape (..., samples), at least one frame long.
+        length: The samples in a frame.
+        hop: Samples from one frame to the next.
+
+    Returns:
+        Frames of shape (..., frames, length).
+    """
+    return sliced_frames(signal, length, hop) if _is_exporting() else signal.unfold(-1, length, hop)
+
+
+def _is_exporting() -> bool:
+    return torch.compiler.is_exporting() or torch.jit.is_tracing()
 
 
 def power_frames(signal: Tensor, window: Tensor, hop: int) -> Tensor:
@@ -21,20 +40,22 @@ def power_frames(signal: Tensor, window: Tensor, hop: int) -> Tensor:
     Returns:
         Power of shape (..., frames, bins).
     """
-    return power_of(signal.unfold(-1, len(window), hop) * window)
+    return power_of(frames_of(signal, len(window), hop), window)
 
 
-def power_of(frames: Tensor) -> Tensor:
+def power_of(frames: Tensor, window: Tensor | None = None) -> Tensor:
     """Compute the squared magnitude of each frame's real FFT.
 
     Args:
-        frames: Windowed frames of shape (..., n_fft).
+        frames: Of shape (..., frames, n_fft).
+        window: The analysis window, unless the frames are windowed already.
 
     Returns:
-        Power of shape (..., n_fft // 2 + 1).
+        Power of shape (..., frames, n_fft // 2 + 1).
     """
-    exporting = torch.compiler.is_exporting()  # ONNX Runtime's float32 transform is too coarse beside a pure tone
-    spectrum = torch.view_as_real(torch.fft.rfft(frames.double() if exporting else frames)).to(frames.dtype)
+    if _is_exporting():
+        return power_by_products(frames, frames.new_ones(frames.shape[-1]) if window is None else window)
+    spectrum = torch.view_as_real(torch.fft.rfft(frames if window is None else frames * window))
     real, imaginary = spectrum[..., 0], spectrum[..., 1]
     return torch.addcmul(real * real, imaginary, imaginary)
 
@@ -62,8 +83,9 @@ def at_least(signal: Tensor, length: int) -> Tensor:
     Returns:
         The padded signal. A longer one is not cut.
     """
-    missing = cast(int, torch.sym_max(length - signal.shape[-1], 0))
-    return functional.pad(signal, (0, missing))
+    short: Any = length - signal.shape[-1]  # the TorchScript exporter makes each size a tensor
+    missing = short.clamp(min=0) if isinstance(short, Tensor) else torch.sym_max(short, 0)
+    return functional.pad(signal, (0, cast(int, missing)))
 
 
 def warped_bank(n_fft: int, rate: float, count: int, low: float, high: float, knee: float) -> Tensor:

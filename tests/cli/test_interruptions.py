@@ -87,7 +87,7 @@ def case(request, healthy, monkeypatch):
     assert main(["export", "earlier", "--out", "out/m.onnx"]) == 0
     trace, latest = graphs.trace_window, []
     traced = cache(lambda: trace(*latest))  # tracing is slow and writes nothing
-    monkeypatch.setattr(graphs, "trace_window", lambda *given: latest.__init__(given) or copy.deepcopy(traced()))
+    monkeypatch.setattr(graphs, "trace_window", lambda *given, **_: latest.__init__(given) or copy.deepcopy(traced()))
     return (
         ["export", "later", "--out", "out/m.onnx"],
         lambda: float(onnxruntime.InferenceSession("out/m.onnx").run(["score"], {"waveform": PROBE[None]})[0][0]),

@@ -1,18 +1,20 @@
 import json
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
 from safetensors.torch import load_file
-from support import RATE, SMALL_TDNN, checkpoint_in, small_ast, sound, write
+from support import RATE, ROOT, SMALL_TDNN, checkpoint_in, small_ast, sound, write
 
 import asd
 from asd import shipped
-from asd.deploy import export, graphs
+from asd.deploy import export, graphs, tracing
 from asd.parts import rebuild
 from asd.recipes.recipe import Recipe
 
@@ -21,9 +23,8 @@ SAME_GRAPH |= {f"wang2022-{member}" for member in ("autoencoder", "binary", "cla
 
 
 @pytest.fixture(scope="session")
-def exported(detector, healthy):
-    export.export(detector.profile(), healthy.parent / "model.onnx", [healthy / "0000.wav"])
-    return onnxruntime.InferenceSession(healthy.parent / "model.onnx")
+def exported(exported_file):
+    return onnxruntime.InferenceSession(exported_file)
 
 
 @pytest.fixture(scope="session")
@@ -60,12 +61,45 @@ def test_silence_and_nan_are_never_normal_and_the_settings_are_inside(exported):
     assert exported.get_modelmeta().custom_metadata_map["sample_rate"] == "16000"
 
 
+def test_the_default_is_recorded_with_no_size_of_the_example_in_it(detector):
+    scorer, names = export._WindowScore(detector.profile()), ["scores", "subsets", "guarded"]
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        short, long = (
+            tracing._recorded(scorer.eval(), {"x": torch.randn(1, n)}, ({1: None},), names) for n in (8000, 50000)
+        )
+    assert [*onnx.load_from_string(short).graph.node] == [*onnx.load_from_string(long).graph.node]
+
+
+def test_the_file_is_standard_onnx_without_local_paths(exported_file):
+    onnx.checker.check_model(exported_file)
+    assert str(ROOT).encode() not in exported_file.read_bytes()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["is gone", "fixes a size"])
+def test_the_default_exports_when_the_quicker_exporter(cli, saved, detector, monkeypatch, fault):
+    if fault == "is gone":
+        monkeypatch.delattr(tracing, "_recorded")
+    else:
+        honest = tracing._recorded
+        monkeypatch.setattr(
+            tracing, "_recorded", lambda module, inputs, _, outputs: honest(module, inputs, None, outputs)
+        )
+    cli("export", saved, "--out", "m.onnx")
+    clip = sound(100, "impacts", seconds=0.7)
+    assert asd.ExportedDetector.load("m.onnx").score(clip, RATE).score == pytest.approx(
+        detector.score(clip, RATE).score, rel=1e-4
+    )
+
+
 def test_a_model_that_disagrees_is_not_written(cli, autoencoder, monkeypatch):
     cli("export", autoencoder, "--out", "m.onnx")
     before = Path("m.onnx").read_bytes()
     assert sys.prefix.encode() not in before
     honest = export._WindowScore.forward
-    monkeypatch.setattr(export._WindowScore, "forward", lambda self, window: 1.01 * honest(self, window))
+    monkeypatch.setattr(
+        export._WindowScore, "forward", lambda self, window: tuple(1.01 * own for own in honest(self, window))
+    )
     assert "not written" in cli("export", autoencoder, "--out", "m.onnx", status=1).err
     assert [path.read_bytes() for path in Path().iterdir()] == [before]
 
@@ -78,6 +112,12 @@ def test_past_the_size_limit_the_weights_go_beside_the_model(cli, autoencoder, m
     assert weights.stat().st_size > 5 * Path("m.onnx").stat().st_size
     (score,) = onnxruntime.InferenceSession("m.onnx").run(["score"], {"waveform": sound(100)[None]})
     assert score[0] == pytest.approx(asd.Detector.load(autoencoder).score(sound(100), RATE).score, rel=1e-5)
+    clip = write("clip.wav", sound(100))
+    assert "quick trial" in cli("score", "m.onnx", clip).err
+    weights.write_bytes(weights.read_bytes()[::-1])
+    assert f"or {weights.name} has changed" in cli("score", "m.onnx", clip, status=1).err
+    weights.unlink()
+    assert f"copy {weights.name}" in cli("score", "m.onnx", clip, status=1).err
 
 
 def test_a_checkpoint_exports_both_ways(cli, tiny):
@@ -88,6 +128,7 @@ def test_a_checkpoint_exports_both_ways(cli, tiny):
     network.load_state_dict(load_file("m.safetensors"))
     (logits,) = onnxruntime.InferenceSession("m.onnx").run(["logits"], {"waveform": batch})
     np.testing.assert_allclose(logits, network(torch.tensor(batch))["logits"].detach(), atol=1e-4)
+    assert "a checkpoint's bare network" in cli("score", "m.onnx", tiny, status=1).err
 
 
 @pytest.mark.slow
