@@ -32,7 +32,7 @@ def parser() -> argparse.ArgumentParser:
     """
     root = argparse.ArgumentParser(prog="asd", description=asd.__doc__)
     root.add_argument("--version", action="version", version=f"asd {asd.__version__}")
-    commands = root.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
+    commands = root.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in _MODULES:
         importlib.import_module(f"{__name__}.{module}").register(commands)
     for name, summary in _LIGHTNING.items():

@@ -44,5 +44,5 @@ def embed(options: Namespace) -> None:
 
     check_output(options.out, b"/path.npy")
     clips = shared.clips_from(options)
-    write_embeddings(options.out, shared.detector_from(options), clips, options.machine, options.section)
+    write_embeddings(options.out, shared.trained_detector_from(options), clips, options.machine, options.section)
     print(f"Wrote {len(clips)} clips to {options.out}")

@@ -35,7 +35,7 @@ def evaluate(options: Namespace) -> None:
 
         _report(read_submission(options.scores, options.truth), options)
     elif options.data and not (options.scores or options.truth):
-        evaluate_detector(shared.detector_from(options), options)
+        evaluate_detector(shared.trained_detector_from(options), options)
     else:
         raise AsdError("give either DETECTOR and DATA, or --scores DIR")
 

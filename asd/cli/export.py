@@ -46,7 +46,7 @@ def _export_detector(options: Namespace) -> None:
     if options.out.suffix == ".safetensors":
         raise AsdError("a detector's folder already is safetensors with a config; export it as .onnx")
     check_output(options.out, _OUR_ONNX)
-    detector = shared.detector_from(options)
+    detector = shared.trained_detector_from(options)
     section = detector.profile(options.machine, options.section)
     paths = [clip.path for clip in shared.clips_from(options)] if options.data else []
     paths = paths[:: -(-len(paths) // _MOST_CHECKED) or 1]

@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 def register(commands: shared.Commands) -> None:
     """Add the arguments to the list of `commands`."""
     parser = shared.command(commands, monitor)
-    shared.add_detector(parser)
+    shared.add_detector(parser, exported=True)
     parser.add_argument("source", metavar="SOURCE", help="a folder to follow, or - for raw audio on standard input")
     parser.add_argument(
         "--alarm",

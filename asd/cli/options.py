@@ -11,8 +11,8 @@ from asd.errors import AsdError, can_train, missing_extra, needs_full_install
 
 if TYPE_CHECKING:
     from asd.data import Clip
-    from asd.deploy.runtime import ExportedDetector
     from asd.detector import Detector
+    from asd.detector.base_detector import BaseDetector
     from asd.recipes.execution import Execution
     from asd.recipes.recipe import Recipe
 
@@ -20,8 +20,6 @@ log = logging.getLogger(__name__)
 
 Commands = Any
 """argparse's list of subcommands, whose type is private."""
-
-_RUN_EXPORTED = "score", "monitor", "serve"
 
 
 def command(commands: Commands, run: Callable[[Namespace], int | None], name: str | None = None) -> ArgumentParser:
@@ -75,15 +73,14 @@ def add_seed(parser: ArgumentParser) -> None:
     parser.add_argument("--seed", type=number(int, 0, 2**32 - 1), default=0)
 
 
-def add_detector(parser: ArgumentParser) -> None:
+def add_detector(parser: ArgumentParser, exported: bool = False) -> None:
     """Add the detector's folder, `--machine`, `--section` and `--device`.
 
     Args:
         parser: A command's parser.
+        exported: Whether the help also offers an exported model, which `detector_from` opens.
     """
-    summary = "a folder that `asd train` wrote"
-    if parser.prog.split()[-1] in _RUN_EXPORTED:
-        summary += ", or an .onnx file that `asd export` wrote"
+    summary = "a folder that `asd train` wrote" + ", or an .onnx file that `asd export` wrote" * exported
     parser.add_argument("detector", type=Path, metavar="DETECTOR", help=summary)
     add_unit(parser)
     add_device(parser)
@@ -222,45 +219,63 @@ def execution_from(options: Namespace) -> "Execution":
     )
 
 
-def detector_from(options: Namespace) -> Any:
-    """Load the detector that a command names, and warn if it is a quick trial.
+def detector_from(options: Namespace) -> "BaseDetector":
+    """Load the detector or the exported model that a command names, and warn if it is a quick trial.
 
     Args:
         options: A command's `detector` and `device`.
 
     Returns:
-        A `Detector`. For `score`, `monitor` and `serve`, an `.onnx` file gives an `ExportedDetector`.
+        A `Detector`, or for an `.onnx` file an `ExportedDetector`, which imports no torch.
     """
-    is_exported = options.detector.suffix.lower() == ".onnx" and not options.detector.is_dir()
-    detector = _exported(options) if is_exported else _trained(options)
-    if detector.recipe.get("quick"):
-        log.warning("%s is a quick trial; its scores say little about the recipe.", options.detector)
-    return detector
-
-
-def _trained(options: Namespace) -> "Detector":
-    if not can_train():
-        if not options.detector.exists():
-            raise AsdError(f"{options.detector}: no such file or folder")
-        raise needs_full_install(f"{options.detector}: a detector that is not an .onnx file")
-    from asd.detector import Detector
-
-    return Detector.load(options.detector, options.device)
-
-
-def _exported(options: Namespace) -> "ExportedDetector":
-    if (name := getattr(options, "command", _RUN_EXPORTED[0])) not in _RUN_EXPORTED:
-        raise AsdError(
-            f"{options.detector}: `asd {name}` needs the detector's folder; an exported model works only with "
-            "`asd score`, `monitor` and `serve`"
-        )
+    if not _is_exported(options.detector):
+        return trained_detector_from(options)
     try:
         from asd.deploy.runtime import ExportedDetector
     except ModuleNotFoundError:
         raise missing_extra(f"{options.detector}: running an exported model", "export") from None
     if options.device not in ("auto", "cpu"):
         log.warning("An exported model runs on the CPU, so --device %s has no effect.", options.device)
-    return ExportedDetector.load(options.detector)
+    detector = ExportedDetector.load(options.detector)
+    _warn_of_trial(detector, options.detector)
+    return detector
+
+
+def trained_detector_from(options: Namespace) -> "Detector":
+    """Do as `detector_from`, for a command that needs more than verdicts. An exported model is refused.
+
+    Args:
+        options: A command's `detector` and `device`.
+
+    Returns:
+        The detector.
+    """
+    path = options.detector
+    if _is_exported(path):
+        raise AsdError(
+            f"{path}: this command needs the detector's folder; an exported model works only with `asd score`, "
+            "`monitor` and `serve`"
+        )
+    if not can_train():
+        raise (
+            needs_full_install(f"{path}: opening a detector's folder")
+            if path.exists()
+            else AsdError(f"{path}: no such file")
+        )
+    from asd.detector import Detector
+
+    detector = Detector.load(path, options.device)
+    _warn_of_trial(detector, path)
+    return detector
+
+
+def _is_exported(path: Path) -> bool:
+    return path.suffix.lower() == ".onnx" and not path.is_dir()
+
+
+def _warn_of_trial(detector: "BaseDetector", path: Path) -> None:
+    if detector.recipe.get("quick"):
+        log.warning("%s is a quick trial; its scores say little about the recipe.", path)
 
 
 def clips_from(options: Namespace) -> "list[Clip]":

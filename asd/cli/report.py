@@ -50,7 +50,9 @@ def report(options: Namespace) -> int:
     from asd.report.report import report as make
 
     check_output(options.out, _PAGE)
-    detector, clips = (shared.detector_from(options), shared.clips_from(options)) if options.data else (None, [])
+    detector, clips = (
+        (shared.trained_detector_from(options), shared.clips_from(options)) if options.data else (None, [])
+    )
     page, problems = make(
         detector, clips, options.machine, options.section, options.top, options.history, _healthy(options)
     )
@@ -72,7 +74,9 @@ def explain(options: Namespace) -> None:
     is_page = options.out.suffix.lower() in (".html", ".htm")
     check_output(options.out, _PAGE if is_page else b"Software\0asd")
     source, others = open_input(options.file), _healthy(options)
-    section = shared.detector_from(options).profile(options.machine, options.section, read_folder(options.file)[0])
+    section = shared.trained_detector_from(options).profile(
+        options.machine, options.section, read_folder(options.file)[0]
+    )
     found = explanation.explain(section, source)
     if is_page:
         card = cards.card_of(section, Clip(options.file), found, others)

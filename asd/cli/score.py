@@ -25,7 +25,7 @@ _MOST_NAMED = 2  # files with the same error
 def register(commands: shared.Commands) -> None:
     """Add the arguments to the list of `commands`."""
     parser = shared.command(commands, score)
-    shared.add_detector(parser)
+    shared.add_detector(parser, exported=True)
     shared.add_data(parser, "AUDIO")
     parser.add_argument("--channel", type=int, help="the audio channel (default: the one it was trained on)")
     parser.add_argument(

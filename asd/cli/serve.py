@@ -13,7 +13,7 @@ _MOST_WORKERS = 4  # by default, since each holds a batch in memory
 def register(commands: shared.Commands) -> None:
     """Add the arguments to the list of `commands`."""
     parser = shared.command(commands, serve)
-    shared.add_detector(parser)
+    shared.add_detector(parser, exported=True)
     parser.add_argument("--host", default="127.0.0.1", help="any but a loopback address needs a token")
     parser.add_argument("--port", type=shared.number(int, 0, 65535), default=8000)
     parser.add_argument("--token", default=os.environ.get("ASD_TOKEN"), help="or set ASD_TOKEN, which ps does not show")

@@ -22,7 +22,7 @@ def submit(options: Namespace) -> None:
     from asd.detector.assessment import comparable_score, held_out_verdicts
     from asd.evaluation.submission import write_submission
 
-    detector = shared.detector_from(options)
+    detector = shared.trained_detector_from(options)
     if detector.recipe.get("quick") and not options.allow_trial:
         raise AsdError(f"{options.detector}: it is only a quick trial; train without --quick, or add --allow-trial")
     clips = [clip for clip in shared.clips_from(options) if clip.split in (None, "test")]
