@@ -1,7 +1,8 @@
 """Inspecting a score: the networks' embeddings and each member's contribution."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -16,23 +17,30 @@ from asd.detector.section import SectionDetector
 from asd.detector.verdict import Verdict
 from asd.errors import AsdError, require_all
 from asd.files import replacing
+from asd.nn import Outputs
+
+_BATCH = 32
 
 
 @torch.no_grad()
-def scores_of(section: SectionDetector, outputs: NetworkOutputs) -> dict[str, float]:
+def scores_of(section: SectionDetector, windows: Sequence[NetworkOutputs]) -> list[dict[str, float]]:
     """Give the score of each member of the last fusion, as that fusion receives it.
 
     Args:
         section: The section's detector.
-        outputs: The networks' outputs for one window.
+        windows: The networks' outputs for each of some windows. They are scored as one batch.
 
     Returns:
-        The scores by the member's name.
+        For each window, the scores by the member's name.
     """
-    scores = section.tree.member_scores(outputs)
-    subset = _lowest(section.tree.combine(scores))[0]
-    pairs = zip(section.tree.members, scores, strict=True)
-    return {member.name: float(own[0, min(subset, own.shape[1] - 1)].mean()) for member, own in pairs}
+    read = {(leaf.network, name) for leaf in section.tree.leaves() for name in leaf.scorer.reads}
+    batch: dict[str, Outputs] = defaultdict(dict)
+    for network, name in read:
+        batch[network][name] = torch.cat([own[network][name] for own in windows])
+    scores = section.tree.member_scores(batch)
+    subsets, rows = _lowest(section.tree.combine(scores)), torch.arange(len(windows))
+    table = torch.stack([own[rows, subsets.clamp(max=own.shape[1] - 1)].mean(1) for own in scores], 1)
+    return [dict(zip((member.name for member in section.tree.members), row, strict=True)) for row in table.tolist()]
 
 
 @torch.no_grad()
@@ -46,7 +54,9 @@ def deciding_subset(section: SectionDetector, outputs: NetworkOutputs) -> tuple[
     Returns:
         Its index and its score. The index is 0, which is the whole window, only if there are no subsets.
     """
-    return _lowest(section.tree(outputs))
+    scores = section.tree(outputs)
+    subset = int(_lowest(scores))
+    return subset, float(scores[0, subset])
 
 
 @torch.no_grad()
@@ -77,7 +87,7 @@ def member_scores(section: SectionDetector, source: Input) -> dict[str, float]:
     Returns:
         The scores of the recording's worst window, by the member's name.
     """
-    return scores_of(section, predict(section, source).outputs)
+    return scores_of(section, [predict(section, source).outputs])[0]
 
 
 def score_by_member(detector: Detector, clips: Sequence[Clip]) -> list[tuple[Verdict, dict[str, float]] | AsdError]:
@@ -90,12 +100,8 @@ def score_by_member(detector: Detector, clips: Sequence[Clip]) -> list[tuple[Ver
     Returns:
         For each clip in order, its verdict and the members' scores by name, or the reason why it has none.
     """
-    results = {
-        index: own
-        if isinstance(own, AsdError)
-        else (own.verdict, scores_of(detector.profile(clip=clips[index]), own.outputs))
-        for index, own in detector.predict_clips(clips)
-    }
+    scored = _with_scores(detector, detector.predict_clips(clips))
+    results = {index: own if isinstance(own, AsdError) else (own.verdict, scores) for index, own, scores in scored}
     return [results[index] for index in range(len(clips))]
 
 
@@ -111,8 +117,10 @@ def write_embeddings(
         machine: The machine of all clips, in place of what their layout says.
         section: The section of all clips, in the same way.
     """
-    predictions = detector.predict_clips(clips, machine, section)
-    rows = {i: own if isinstance(own, AsdError) else _row(detector, clips[i], own) for i, own in predictions}
+    rows = {
+        index: own if isinstance(own, AsdError) else _row(detector, clips[index], own, scores)
+        for index, own, scores in _with_scores(detector, detector.predict_clips(clips, machine, section))
+    }
     columns = defaultdict(list)
     for row in require_all(rows[index] for index in range(len(clips))):
         for name, value in row.items():
@@ -121,16 +129,34 @@ def write_embeddings(
         np.savez(file, allow_pickle=False, **{name: np.array(values) for name, values in columns.items()})
 
 
-def _row(detector: Detector, clip: Clip, prediction: Prediction) -> dict[str, object]:
+def _with_scores(
+    detector: Detector, predictions: Iterable[tuple[int, Prediction | AsdError]]
+) -> Iterator[tuple[int, Prediction | AsdError, dict[str, float]]]:
+    """Add the members' scores to predictions, in batches."""
+    remaining = iter(predictions)
+    while chunk := list(islice(remaining, _BATCH)):
+        batches = defaultdict(list)
+        for index, own in chunk:
+            if isinstance(own, AsdError):
+                yield index, own, {}
+            else:  # a network's outputs may depend on the window's length
+                shapes = tuple(value.shape for outputs in own.outputs.values() for value in outputs.values())
+                batches[own.verdict.machine, own.verdict.section, shapes].append((index, own))
+        for (machine, section, _), batch in batches.items():
+            scores = scores_of(detector.profile(machine, section), [own.outputs for _, own in batch])
+            yield from ((index, own, row) for (index, own), row in zip(batch, scores, strict=True))
+
+
+def _row(detector: Detector, clip: Clip, prediction: Prediction, scores: dict[str, float]) -> dict[str, object]:
     verdict, outputs, _ = prediction
     section = detector.profile(verdict.machine, verdict.section)
     row: dict[str, object] = {"path": str(clip.path), "score": verdict.score}
-    row |= {f"scores/{name}": score for name, score in scores_of(section, outputs).items()}
+    row |= {f"scores/{name}": score for name, score in scores.items()}
     for network, own in section.whole_window(outputs).items():
         row |= {f"outputs/{network}/{name}": value[0].numpy() for name, value in own.items() if "moment" not in name}
     return {f"{section.unit}/{name}": value for name, value in row.items()}
 
 
-def _lowest(scores: torch.Tensor) -> tuple[int, float]:
-    subset = 1 + int(scores[0, 1:].argmin()) if scores.shape[1] > 1 else 0
-    return subset, float(scores[0, subset])
+def _lowest(scores: torch.Tensor) -> torch.Tensor:
+    """Find each window's subset with the lasting score, from scores of shape (batch, subsets, 1)."""
+    return 1 + scores[:, 1:, 0].argmin(1) if scores.shape[1] > 1 else torch.zeros(len(scores), dtype=torch.long)

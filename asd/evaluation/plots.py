@@ -7,7 +7,6 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from sklearn.decomposition import PCA
 
 from asd.evaluation.metrics import Outcome, roc_area, roc_curve
 
@@ -95,7 +94,9 @@ def embedding_map(vectors: np.ndarray, kinds: Sequence[str]) -> Figure:
         The figure.
     """
     figure, axes = new_axes("Embeddings", "first principal component", "second")
-    points = PCA(2, random_state=0).fit_transform(np.pad(vectors, ((0, 0), (0, 1))))
+    centred = np.pad(vectors - vectors.mean(0), ((0, 0), (0, 1)))  # two components need two columns
+    places, sizes, _ = np.linalg.svd(centred, full_matrices=False)  # scikit-learn is slow to import
+    points = places[:, :2] * sizes[:2]
     names = [kind for kind in COLOURS if kind in kinds] + sorted(set(kinds) - COLOURS.keys())
     palette = colormaps["tab10" if len(names) <= 10 else "tab20"]
     for number, kind in enumerate(names):
