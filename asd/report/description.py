@@ -15,6 +15,7 @@ from asd.report.runs import runs
 
 _TONE_DB, _TONE_CELLS = 6.0, 24  # a tone's height above its surroundings, and the widest mark that is called one
 _LONE_DB = 20.0  # by which a tone must exceed the other changes in a wider mark
+_FAINT = 0.03  # of a band's power; a swing this small may be in healthy sound unseen by a coarse spectrogram
 _PLAIN_DB = 3.0  # a change of the mean level that is named even if another view gave more of the score
 
 
@@ -84,7 +85,14 @@ class Describer:
         return replace(region, start=span[0], end=span[1], decibels=change, kind="burst", hertz=())
 
     def _change(self, cells: slice) -> float:
-        return float(np.average((self.own - self.usual)[cells], weights=np.diff(self.window.edges)[cells]))
+        """Average the change over a band. If one loud line moves the band's power the other way, that counts."""
+        mean, total = self._changes(cells)
+        return total if mean * total < 0 else mean
+
+    def _changes(self, cells: slice) -> tuple[float, float]:
+        widths = np.diff(self.window.edges)[cells]
+        own, usual = (10 * np.log10(widths @ 10 ** (levels[cells] / 10)) for levels in (self.own, self.usual))
+        return float(np.average((self.own - self.usual)[cells], weights=widths)), float(own - usual)
 
     def _leading(self, cells: slice) -> tuple[Kind, float]:
         """Find the view that gives most of the score when only this band is left unmasked, and its change there."""
@@ -97,10 +105,9 @@ class Describer:
     def _tone(self, region: Region, cells: slice) -> Region | None:
         near, around = (slice(max(cells.start - reach, 0), cells.stop + reach) for reach in (1, 8))
         changes = self.own - self.usual
-        if (
-            cells.stop - cells.start > _TONE_CELLS
-            and changes[cells].max() < np.quantile(changes[cells], 0.8) + _LONE_DB
-        ):
+        mean, total = self._changes(cells)
+        is_lone = changes[cells].max() > np.quantile(changes[cells], 0.8) + _LONE_DB or total > max(mean, 0) + _TONE_DB
+        if cells.stop - cells.start > _TONE_CELLS and not is_lone:
             return None
 
         def stands_out(levels: np.ndarray, cell: int) -> bool:
@@ -136,7 +143,7 @@ class Describer:
             nearby = rate * np.linspace(1 - drift, 1 + drift, 65)
             if view is None or (rates := view.layout.rates) is None:
                 own = envelopes.pulsing(self.sound.levels[bins], np.array([rate]))
-                return float(20 * np.log10((own + 1e-9) / (envelopes.pulsing(self.healthy[bins], nearby) + 1e-9)))
+                return float(20 * np.log10((own + 1e-9) / (envelopes.pulsing(self.healthy[bins], nearby) + _FAINT)))
             weights = view.layout.cover[:: len(rates), cells].sum(1)
             bands = (
                 part.reshape(-1, len(rates))[weights >= 0.25 * weights.max()] for part in (view.values, view.healthy)

@@ -1,7 +1,7 @@
 """Which frequencies each value of a fixed view stands for, on one fine axis of cells that all views share."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Literal
 
 import numpy as np
@@ -33,6 +33,11 @@ class Layout:
     """Whether the values are dB against their own mean, with the same effect."""
     rates: np.ndarray | None = None
     """For a modulation spectrum, the rate in Hz of each of a band's values."""
+
+    @cached_property
+    def to_cells(self) -> Tensor:
+        """The same as `cover`, but each column adds up to 1."""
+        return self.cover / self.cover.sum(0).clamp(min=1e-9)
 
 
 def cell_edges(rate: int) -> np.ndarray:

@@ -12,7 +12,7 @@ MOST_BANDS = 6
 _ROUNDS, _PROBES = 48, 16
 _LEFT_AT_MOST, _LEFT_AT_LEAST = 0.4, 0.15  # of the score's rise above the usual normal score
 _WORTHWHILE = 0.1  # of that rise; if no mask removes this much, nothing is marked
-_LEAST_GAIN = 1.0  # dB
+_LEAST_GAIN = 2.0  # dB
 _GAP = 4  # cells; bands that are no further apart are one
 
 

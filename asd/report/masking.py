@@ -34,6 +34,11 @@ class Mask:
     pause: bool = False
     """Whether a missing cycle is."""
 
+    @property
+    def key(self) -> tuple[bytes, bool, bool]:
+        """Equal for equal masks."""
+        return self.cells.tobytes(), self.level, self.pause
+
     def with_cells(self, cells: slice | np.ndarray, masked: bool = True) -> "Mask":
         """Mask or unmask some cells.
 
@@ -68,7 +73,7 @@ class View:
         Returns:
             For each cell, the weighted mean of those that respond to it.
         """
-        return (values @ self.layout.cover / self.layout.cover.sum(0).clamp(min=1e-9)).numpy()
+        return (values @ self.layout.to_cells).numpy()
 
 
 Repair = Callable[[Mask], Tensor]
@@ -97,7 +102,8 @@ class MaskedWindow:
         self.leaves = [leaf for leaf in leaves if leaf.network not in self.opaque]
         with torch.no_grad():
             self.views = self._views()
-        self._repaired: dict[tuple[bytes, bool], NetworkOutputs] = {}
+        self._repaired: dict[object, NetworkOutputs] = {}
+        self._scores: dict[object, float] = {}
 
         self.level_change = next((self._level_change(own) for own in self.leaves if isinstance(own.scorer, Level)), 0.0)
         self.spectrum = next((view for view in self.views if view.name == "spectrum"), None)
@@ -111,7 +117,7 @@ class MaskedWindow:
         differences = [view.by_cell(self.change_of(view)) ** 2 for view in self.views if view.layout.is_level]
         self.differences = sum(differences, np.ones(len(edges) - 1))
         """For each cell, one more than the sum of those views' squared changes in dB."""
-        self._weights = [self._owners(view) for view in self.views]
+        self._steps = [self._owners(view) * self.change_of(view)[:, None] for view in self.views]
 
     def change_of(self, view: View) -> Tensor:
         """Compare a view with its healthy values.
@@ -149,8 +155,11 @@ class MaskedWindow:
         Returns:
             The tree's score, before any compression.
         """
-        with torch.no_grad():
-            return float(self._score(mask, inputs or mask, [torch.tensor(mask.cells).float()] * len(self.views)))
+        if (key := (mask.key, (inputs or mask).key)) not in self._scores:
+            with torch.no_grad():
+                cells = [torch.tensor(mask.cells).float()] * len(self.views)
+                self._scores[key] = float(self._score(mask, inputs or mask, cells))
+        return self._scores[key]
 
     def slopes(self, mask: Mask, inputs: Mask | None = None) -> tuple[float, np.ndarray]:
         """Score the window, and find how fast masking more of each view would lower the score.
@@ -183,10 +192,7 @@ class MaskedWindow:
 
     def _score(self, mask: Mask, inputs: Mask, cells: list[Tensor]) -> Tensor:
         outputs = {name: dict(own) for name, own in {**self.outputs, **self._run_again(inputs)}.items()}
-        masked = [
-            view.values - (weights @ own) * self.change_of(view)
-            for view, weights, own in zip(self.views, self._weights, cells, strict=True)
-        ]
+        masked = [view.values - step @ own for view, step, own in zip(self.views, self._steps, cells, strict=True)]
         gain = 0.0
         for view, values in zip(self.views, masked, strict=True):
             if view is self.spectrum:  # the level that the window would then have
@@ -208,7 +214,7 @@ class MaskedWindow:
     def _run_again(self, mask: Mask) -> NetworkOutputs:
         if not (self.opaque and self.repair and (mask.cells.any() or mask.level)):
             return {}
-        key = mask.cells.tobytes(), mask.level
+        key = replace(mask, pause=False).key
         if key not in self._repaired:
             outputs = extract(self.opaque, self.repair(mask), self.section.device)
             self._repaired[key] = self._of_subset(outputs)

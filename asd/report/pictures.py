@@ -21,7 +21,7 @@ from asd.report.trends import Trend, medians
 if TYPE_CHECKING:
     from asd.report.explanation import Explanation
 
-_UP, _DOWN = ("#00e5ff", "solid"), ("#8dff5a", "dashed")
+_UP, _DOWN = ("#00c8f0", "solid"), ("#5fe03a", "dashed")
 _TICKS = (100, 500, 1000, 2000, 4000, 7000, 12000, 20000, 40000, 80000)
 _MOST_MEMBERS, _MOST_DOTS = 10, 3000
 _DOTS = (NORMAL, "normal", "normal"), (INTERFERENCE, "interference", "training"), (ANOMALOUS, "anomalous", "anomaly")
@@ -42,7 +42,7 @@ def draw(explanation: "Explanation", name: str, headline: bool = True) -> Figure
     figure = Figure((12, height), dpi=100)  # a fixed layout, since fitting one takes as long as drawing
     bottom, tall = 0.8 / height, 2.6 / height
     clip, normal, shares = (
-        figure.add_axes((x, bottom, w, tall)) for x, w in ((0.06, 0.335), (0.41, 0.335), (0.86, 0.12))
+        figure.add_axes((x, bottom, w, tall)) for x, w in ((0.06, 0.335), (0.42, 0.335), (0.865, 0.115))
     )
     if headline:
         figure.text(0.01, 0.98, textwrap.fill(explanation.sentence, 125), size=12, weight="bold", va="top")
@@ -126,6 +126,7 @@ def _panel(
     extent = start, start + levels.shape[1] * step, 0, len(levels)
     axes.imshow(levels, "magma", origin="lower", aspect="auto", extent=extent, clim=limits, interpolation_stage="data")
     axes.set_title(title, fontsize=10, parse_math=False, y=1)
+    axes.set_autoscale_on(False)
     axes.set_xlabel("column" if explanation.frequencies is None else "seconds")
     if explanation.frequencies is not None:
         ticks = [tick for tick in _TICKS if tick < explanation.frequencies[-1]]
@@ -146,6 +147,8 @@ def _mark(axes: Axes, explanation: "Explanation") -> None:
         corner, size = (region.start, bottom), (region.end - region.start, top - bottom)
         colour, line = _DOWN if region.is_less else _UP
         axes.add_patch(Rectangle(corner, *size, fill=False, clip_on=False, zorder=3, lw=1.4, ec=colour, ls=line))
+        side = explanation.end, 0.025 * (explanation.end - explanation.start)  # shows which side of a line is marked
+        axes.add_patch(Rectangle((side[0], bottom), side[1], size[1], clip_on=False, color=colour, lw=0))
 
 
 def _key(explanation: "Explanation") -> str:

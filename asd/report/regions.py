@@ -136,7 +136,9 @@ def _is_alike(one: Region, other: Region) -> bool:
         return abs(one.hertz[0] / other.hertz[0] - 1) < 0.05
     if one.kind == other.kind == "burst":
         return max(abs(one.start - other.start), abs(one.end - other.end)) < _MOMENT
-    return one.kind == other.kind == "modulation"
+    if one.kind != other.kind or one.hertz or one.kind == "features":
+        return False
+    return one.kind == "modulation" or (one.is_less == other.is_less and abs(one.decibels - other.decibels) < 2)
 
 
 def _bands(bands: Sequence[tuple[float, float]]) -> str:

@@ -42,11 +42,11 @@ class Timeline:
 
         Returns:
             The local date, such as `3 March`. The year is added to a timeline of several years, and the time of day
-                to one of less than six days.
+                to one of less than a week.
         """
         moment, first, last = (datetime.fromtimestamp(own) for own in (time, self.times[0], self.times[-1]))
         text = f"{moment.day} {moment:%B}" + f" {moment.year}" * (first.year != last.year)
-        return text + f", {moment:%H:%M}" * ((last - first).days < 6)
+        return text + f", {moment:%H:%M}" * ((last - first).days < 7)
 
 
 class State(NamedTuple):

@@ -5,12 +5,13 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
 from asd.report.timeline import Timeline
 
 _DAY = 86400.0
-_FEWEST_POINTS, _MOST_POINTS = 6, 48
-_SIGNIFICANT = 6.0  # standard errors; so many because the start and the end of the change are searched for
+_FEWEST_POINTS, _MOST_POINTS = 12, 48
+_ERRORS, _CHANCE = 6.0, 1e-5  # both are strict, because the start and the end of the change are searched for
 _NOTABLE = 0.3  # of the healthy scores' distance from the threshold
 
 
@@ -38,18 +39,17 @@ def trend_of(timeline: Timeline) -> Trend:
     times, values = timeline.times[timeline.running], timeline.excess[timeline.running]
     if not len(times) or len((points := medians(times, values))[0]) < _FEWEST_POINTS:
         return Trend("too few scores to tell")
-    spans = [span for share in (0.5, 0.25) if (span := share * np.ptp(times)) >= 2 * _FEWEST_POINTS * _DAY]
+    spans = [span for share in (0.5, 0.25) if (span := share * np.ptp(times)) >= _FEWEST_POINTS * _DAY]
     stretches = [points, *(medians(times[late], values[late]) for late in (times >= times[-1] - s for s in spans))]
     changes = [found for own in stretches if len(own[0]) >= _FEWEST_POINTS and (found := _change(timeline, *own))]
     if changes:
         return max(changes, key=lambda change: change.is_worse)
     usual = np.median(points[1])
-    wanders = points[1].max() > max(0, usual) and np.mean(np.abs(points[1] - usual) > abs(usual)) > 0.1
-    return Trend("unsteady, with no clear direction" if wanders else "steady")
+    return Trend("no clear trend" if np.mean(np.abs(points[1] - usual) > abs(usual)) > 0.15 else "steady")
 
 
 def medians(times: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Sum up scores in at most 48 equal spans. From six days on these are whole days, so a daily cycle is no trend.
+    """Sum up scores in at most 48 equal spans. From twelve days on these are whole days, so a daily cycle is no trend.
 
     Args:
         times: Seconds since 1970, in order.
@@ -83,14 +83,14 @@ def _change(timeline: Timeline, times: np.ndarray, values: np.ndarray) -> Trend 
     (first, last), rise, left = pairs[best], rises[best], residuals[best]
     before = values.mean() - rise * ramps[best].mean()
 
-    # Scores that wander are alike from one point to the next, and then count as fewer.
-    alike = np.clip(left[1:] @ left[:-1] / (left @ left + 1e-30), 0, 0.9)
+    # Scores that wander are alike from one point to the next, and then count as fewer. The fit hides some of that.
+    alike = np.clip(left[1:] @ left[:-1] / (left @ left + 1e-30) + 6 / len(times), 0, 0.9)
     error = np.sqrt(left @ left / (len(times) - 4) / np.square(centred[best]).sum() * (1 + alike) / (1 - alike))
     notable = _NOTABLE * abs(min(before, before + rise))
     is_held = np.sign(rise) * (values[-2:] - before) > abs(rise) / 3
-    if abs(rise) <= max(_SIGNIFICANT * error, notable) or not is_held.all():
+    if abs(rise) <= max(max(_ERRORS, -stdtrit(len(times) - 4, _CHANCE)) * error, notable) or not is_held.all():
         return None
     goes_on = last >= 0.8 * (len(times) - 1) and last > first + 1
     word = (("lower", "falling"), ("higher", "rising"))[int(rise > 0)][int(goes_on)]
-    since = timeline.when(times[first if last > first + 1 else last])
+    since = timeline.when(times[first + 1])
     return Trend(f"{word} since {since}", bool(rise > 0), (times, before + rise * ramps[best]))
