@@ -207,7 +207,7 @@ def _explained(own: "SectionDetector", source: Source, name: str) -> Result:
     from asd.report.pictures import draw, png
 
     explanation = explain(own, source)
-    picture = base64.b64encode(png(draw(explanation, name))).decode()
+    picture = base64.b64encode(png(draw(explanation, name, headline=False))).decode()
     return Result(**asdict(explanation.verdict), picture=picture, sentence=explanation.sentence)
 
 
