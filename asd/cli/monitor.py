@@ -70,6 +70,8 @@ def _add_delivery(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("delivery", "Nothing is sent or saved unless it is asked for here.")
     summary = "mqtt[s]://[USER@]HOST[:PORT][/PREFIX], or set ASD_MQTT; the password is ASD_MQTT_PASSWORD"
     group.add_argument("--mqtt", default=os.environ.get("ASD_MQTT"), metavar="URL", help=summary)
+    summary = "for this long after connecting, hold messages that have no subscriber (default: 60)"
+    group.add_argument("--mqtt-patience", type=shared.number(float, 0), default=60, metavar="S", help=summary)
     summary = "post each change here, or set ASD_WEBHOOK; a bearer token is ASD_WEBHOOK_TOKEN"
     group.add_argument("--webhook", default=os.environ.get("ASD_WEBHOOK"), metavar="URL", help=summary)
     group.add_argument("--name", help="of this monitor, in topics and messages (default: HOST-DETECTOR)")
@@ -161,7 +163,9 @@ def _destinations(options: Namespace, name: str) -> "list[Destination]":
     if broker:
         from asd.deploy.delivery.mqtt import Broker
 
-        destinations.append(mqtt := Broker(broker, name, os.environ.get("ASD_MQTT_PASSWORD"), tls))
+        destinations.append(
+            mqtt := Broker(broker, name, os.environ.get("ASD_MQTT_PASSWORD"), tls, options.mqtt_patience)
+        )
         log.info("Changes go to %s, under the topic %s/events", broker, mqtt.root)
     if webhook:
         from asd.deploy.delivery.webhook import Webhook

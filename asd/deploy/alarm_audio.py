@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections import defaultdict, deque
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -25,7 +25,7 @@ _OURS = re.compile(r"\.?alarm-\d{8}T\d{6}Z-[\w-]*-[0-9a-f]{32}\.flac(\.[0-9a-f]{
 @dataclass
 class _Recording:
     path: Path
-    samples: Wave
+    pieces: list[Wave]
     missing: int
     """The number of samples that are still to come."""
 
@@ -44,7 +44,7 @@ class AlarmAudio:
     def __init__(self, folder: Path, max_bytes: int = 500_000_000) -> None:
         self.folder, self.max_bytes = folder.absolute(), max_bytes
         self.folder.mkdir(parents=True, exist_ok=True)
-        self._recent: dict[Unit, deque[Wave]] = defaultdict(deque)
+        self._recent: dict[Unit, list[Wave]] = defaultdict(list)
         self._rates: dict[Unit, int] = {}
         self._unfinished: dict[Unit, _Recording] = {}
         self._trouble = Trouble(folder, "Alarms go on without their audio.")
@@ -57,14 +57,12 @@ class AlarmAudio:
             samples: One channel.
             rate: The sample rate in Hz, which is always the same for a section.
         """
-        recent, self._rates[unit] = self._recent[unit], rate
-        recent.append(samples.copy())  # a view would keep its whole block in memory
-        while sum(map(len, recent)) - len(recent[0]) >= BEFORE * rate:
-            recent.popleft()
+        samples = samples.copy()  # a view would keep its whole block in memory
+        self._recent[unit], self._rates[unit] = _last([*self._recent[unit], samples], BEFORE * rate), rate
         if recording := self._unfinished.pop(unit, None):
-            recording.samples = np.concatenate([recording.samples, samples[: recording.missing]])
+            recording.pieces.append(samples[: recording.missing])
             recording.missing -= len(samples)
-            content = _flac(recording.samples, rate)
+            content = _flac(recording.pieces, rate)
             if len(content) <= self.max_bytes and self._write(recording.path, content) and recording.missing > 0:
                 self._unfinished[unit] = recording
 
@@ -80,18 +78,17 @@ class AlarmAudio:
         """
         if not self._recent[unit]:
             return None
-        rate = self._rates[unit]
-        samples = np.concatenate(self._recent[unit])[-BEFORE * rate :]
-        while len(content := _flac(samples, rate)) > self.max_bytes:
-            if len(samples) < rate:
+        rate, pieces = self._rates[unit], list(self._recent[unit])
+        while len(content := _flac(pieces, rate)) > self.max_bytes:
+            if (length := sum(map(len, pieces))) < rate:
                 self._trouble.report("the size limit does not hold a second of audio")
                 return None
-            samples = samples[len(samples) // 2 :]
+            pieces = _last(pieces, length // 2)
         label = "-".join(re.sub(r"[^\w-]", "_", name)[:20] for name in unit)
         path = self.folder / f"alarm-{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{label}-{alarm_id}.flac"
         if not self._write(path, content):
             return None
-        self._unfinished[unit] = _Recording(path, samples, AFTER * rate)
+        self._unfinished[unit] = _Recording(path, pieces, AFTER * rate)
         return path
 
     def _write(self, path: Path, content: bytes) -> bool:
@@ -116,7 +113,20 @@ class AlarmAudio:
                 path.unlink(missing_ok=True)
 
 
-def _flac(samples: Wave, rate: int) -> bytes:
+def _last(pieces: list[Wave], length: int) -> list[Wave]:
+    """Keep the last samples. The pieces are never joined, which would double their memory."""
+    kept = []
+    for piece in reversed(pieces):
+        if length > 0 and len(piece):
+            kept.append(piece[-length:])
+            length -= len(piece)
+    return kept[::-1]
+
+
+def _flac(pieces: list[Wave], rate: int) -> bytes:
     """With 24 bits a quiet recording keeps its score. Floats beyond full scale are scaled down, and not clipped."""
-    soundfile.write(content := io.BytesIO(), samples / max(np.abs(samples).max(), 1), rate, "PCM_24", format="FLAC")
+    peak = max(np.abs(piece).max(initial=1) for piece in pieces)
+    with soundfile.SoundFile(content := io.BytesIO(), "w", rate, 1, "PCM_24", format="FLAC") as file:
+        for piece in pieces:
+            file.write(piece / peak)
     return content.getvalue()

@@ -151,6 +151,16 @@ def test_audio_that_is_too_large_for_the_broker_holds_up_no_alarm(broker, limit)
     assert (outbox.waiting("mqtt"), outbox.dropped["mqtt"]) == ([], 1)
 
 
+@pytest.mark.slow
+def test_a_monitor_that_ends_keeps_an_alarm_without_subscribers_unless_told_otherwise(watch, broker):
+    broker.start()
+    options = "--mqtt", broker.url, "--history", "h.sqlite"
+    watch(*options, "--mqtt-patience", 600, "--drain", 2, status=1)
+    assert not outbox_is_empty()
+    assert "but nobody is subscribed" in watch(*options, "--mqtt-patience", 0).err
+    assert outbox_is_empty()
+
+
 def test_a_broker_that_declines_version_5_is_asked_in_version_3():
     def refuse(listener, code):
         """Give the protocol level of a CONNECT packet, and answer as MQTT 3.1.1 prescribes."""

@@ -37,8 +37,8 @@ class Destination(Protocol):
     def attend(self, states: States) -> None:
         """Keep the connection alive, and pass on the present state of the alarms."""
 
-    def send(self, message: Message, content: bytes, closing: bool) -> None:
-        """Return once the receiver has confirmed the content. `closing` says that the monitor is about to end."""
+    def send(self, message: Message, content: bytes) -> None:
+        """Return once the receiver has confirmed the content."""
 
     def close(self) -> None:
         """End the connection."""
@@ -84,7 +84,7 @@ class Courier(threading.Thread):
         while (waiting := self.journal.waiting(self.destination.kind)) and not self.abandoned.is_set():
             message = next((message for message in waiting if not message.audio), waiting[0])  # audio is slow
             try:
-                self.destination.send(message, _content(message), self.closing.is_set())
+                self.destination.send(message, _content(message))
             except RejectedError as error:
                 what = "the audio of" if message.audio else "the message"
                 log.warning("%s: %s %s is given up: %s.", self.destination.endpoint, what, message.id, error)

@@ -1,6 +1,7 @@
 """Publishing messages and the alarms' state to an MQTT broker."""
 
 import json
+import logging
 import ssl
 import time
 from collections import Counter
@@ -20,10 +21,11 @@ from asd.deploy.trouble import Trouble
 from asd.errors import AsdError
 from asd.files import legible
 
+log = logging.getLogger(__name__)
+
 _KEEPALIVE = 30  # seconds; the broker publishes the last will after one and a half times as long without a packet
 _TIMEOUT = 15  # seconds for an answer
 _SLOWEST = 20_000  # bytes per second that an upload is given time for
-_GRACE = 60  # seconds after connecting, in which the subscribers of a restarted broker are waited for
 _AUDIO_ATTEMPTS = 3
 
 
@@ -50,14 +52,21 @@ class Broker:
         name: The monitor's name. A broker keeps only one connection of each name.
         password: It is used if the address names a user and no password.
         tls: The settings for `mqtts`.
+        patience: For this many seconds after connecting, a message that has no subscriber counts as undelivered. A
+            broker that was killed may have forgotten its subscribers, and they may come back later than the monitor.
     """
 
     kind = "mqtt"
 
     def __init__(
-        self, endpoint: Endpoint, name: str, password: str | None = None, tls: ssl.SSLContext | None = None
+        self,
+        endpoint: Endpoint,
+        name: str,
+        password: str | None = None,
+        tls: ssl.SSLContext | None = None,
+        patience: float = 60,
     ) -> None:
-        self.endpoint, self._name, self._tls = endpoint, topic_level(name), tls
+        self.endpoint, self._name, self._tls, self._patience = endpoint, topic_level(name), tls, patience
         self._password = endpoint.password or password
         if self._password and not endpoint.user:
             raise AsdError(f"{endpoint}: a password needs a user, as in {endpoint.scheme}://USER@HOST")
@@ -81,7 +90,7 @@ class Broker:
                 if answer.is_failure:
                     self._refusals.report(f"it refuses {self.root}/{topic} ({answer})")
 
-    def send(self, message: Message, content: bytes, closing: bool) -> None:
+    def send(self, message: Message, content: bytes) -> None:
         """Publish one message, and wait for the broker's acknowledgement."""
         assert self._connection
         topic = f"{self.root}/audio/{message.id}" if message.audio else f"{self.root}/events"
@@ -94,8 +103,10 @@ class Broker:
             raise
         if answer.is_failure:
             raise (RejectedError if message.audio else DeliveryError)(f"it refuses {topic} ({answer})")
-        if answer == "No matching subscribers" and not closing and time.monotonic() < self._connection.since + _GRACE:
-            raise DeliveryError(f"nobody is subscribed to {topic} yet")
+        if answer == "No matching subscribers":
+            if time.monotonic() - self._connection.since < self._patience:
+                raise DeliveryError(f"nobody is subscribed to {topic} yet")
+            log.warning("%s: it took %s, but nobody is subscribed to %s", self.endpoint, message.id, topic)
 
     def close(self) -> None:
         """Publish what the last will would, and disconnect."""

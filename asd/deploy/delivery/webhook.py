@@ -37,7 +37,7 @@ class Webhook:
     def attend(self, states: States) -> None:
         """Do nothing, since a webhook hears only of changes."""
 
-    def send(self, message: Message, content: bytes, closing: bool) -> None:
+    def send(self, message: Message, content: bytes) -> None:
         """Post one message. Any status from 200 to 299 confirms it."""
         headers = {
             "content-type": "audio/flac" if message.audio else "application/json",
