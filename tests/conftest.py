@@ -34,6 +34,13 @@ def _own_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def _no_real_alarms(monkeypatch):
+    """A test's monitor must not send to the destinations of the shell that runs the tests."""
+    for name in "ASD_MQTT", "ASD_MQTT_PASSWORD", "ASD_WEBHOOK", "ASD_WEBHOOK_TOKEN":
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(autouse=True)
 def _seeded():
     """A test's random weights do not depend on which tests its process ran before."""
     torch.manual_seed(0)

@@ -4,9 +4,7 @@ from support import sound, write
 
 
 @pytest.fixture(autouse=True)
-def _no_outside_destinations(monkeypatch):
-    for name in "ASD_MQTT", "ASD_MQTT_PASSWORD", "ASD_WEBHOOK", "ASD_WEBHOOK_TOKEN":
-        monkeypatch.delenv(name, raising=False)
+def _no_proxy(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
 
