@@ -14,6 +14,7 @@ from asd.report.repairs import AudioRepair
 from asd.report.runs import runs
 
 _TONE_DB, _TONE_CELLS = 6.0, 24  # a tone's height above its surroundings, and the widest mark that is called one
+_MOVE = 0.25  # the largest share by which a tone is said to have moved
 _LONE_DB = 20.0  # by which a tone must exceed the other changes in a wider mark
 _FAINT = 0.03  # of a band's power; a swing this small may be in healthy sound unseen by a coarse spectrogram
 _PLAIN_DB = 3.0  # a change of the mean level that is named even if another view gave more of the score
@@ -120,6 +121,8 @@ class Describer:
             return top if is_peak and stands_out(levels, top) and sign * changes[top] > _PLAIN_DB else None
 
         louder, quieter = line(self.own, 1), line(self.usual, -1)
+        if louder is not None and quieter is not None and abs(np.log(self.hertz[louder] / self.hertz[quieter])) > _MOVE:
+            quieter = None
         if quieter is not None:
             was = float(np.average(self.hertz[_beside(quieter)], weights=10 ** (self.usual[_beside(quieter)] / 10)))
             if louder is None:

@@ -42,7 +42,7 @@ class Explanation:
     regions: list[Region]
     """What raised the score, the strongest first. A normal recording has none, and neither has a dropout."""
     explained: float
-    """The share of the score's rise above the usual healthy score that goes when the regions are made healthy."""
+    """The share of the score's rise above the usual healthy score that goes when the regions are masked."""
     shares: dict[str, float]
     """Each member's share in the score. They add up to 1."""
     recurs: bool = False

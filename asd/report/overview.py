@@ -10,7 +10,17 @@ from asd.data import Unit
 from asd.report import pictures
 from asd.report.history import History
 from asd.report.pages import data_url
-from asd.report.timeline import ANOMALOUS, INTERFERENCE, NO_DATA, NORMAL, State, Timeline, state_of, state_without_times
+from asd.report.timeline import (
+    ANOMALOUS,
+    INTERFERENCE,
+    NO_DATA,
+    NORMAL,
+    STOPPED,
+    State,
+    Timeline,
+    state_of,
+    state_without_times,
+)
 from asd.report.trends import Trend, trend_of
 
 
@@ -34,7 +44,7 @@ class Summary:
     @property
     def style(self) -> str:
         """The state's class in the page."""
-        return "normal" if self.state.urgency == NORMAL else "anomalous" if self.state.urgency < INTERFERENCE else ""
+        return "normal" if self.state.urgency == NORMAL else "anomalous" if self.state.urgency < STOPPED else ""
 
 
 def summarise(unit: Unit, timeline: Timeline, has_times: bool = True, drawn: bool = True) -> Summary:
@@ -57,7 +67,8 @@ def summarise(unit: Unit, timeline: Timeline, has_times: bool = True, drawn: boo
     else:
         summary = Summary(unit, state_without_times(timeline.statuses), Trend("no times of recording"), "", counts)
     if drawn:
-        summary.images["Trend"] = data_url("image/png", pictures.png(pictures.trend(timeline, summary.trend)))
+        figure = pictures.trend(timeline, summary.trend)
+        summary.images["Trend"] = data_url("image/png", pictures.png(figure))
     return summary
 
 

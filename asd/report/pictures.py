@@ -55,21 +55,25 @@ def draw(explanation: "Explanation", name: str, headline: bool = True) -> Figure
     limits = low, high + 0.1 * (high - low)
     _panel(clip, explanation, levels, explanation.start, _short(name), limits)
     clip.set_ylabel("Hz" if healthy else "row")
+    normal.yaxis.set_visible(False)
+    if explanation.frequencies is not None:
+        ticks = [tick for tick in _TICKS if tick < explanation.frequencies[-1]]
+        clip.set_yticks(_heights(explanation, ticks), map(str, ticks))
     if explanation.normal_levels is None:
         normal.set_axis_off()
         normal.text(0.5, 0.5, "This detector keeps no healthy array.", ha="center")
     else:
         title = f"nearest healthy: {_short(healthy.record.name)}" if healthy else "from the nearest healthy arrays"
         _panel(normal, explanation, reference, healthy.span[0] if healthy and healthy.span else 0, title, limits)
-        normal.set_yticks([])
     _mark(clip, explanation)
     if explanation.regions:
         figure.text(0.06, 0.1 / height, _key(explanation), size=9, color="#444444")
 
     ranked = sorted(explanation.shares.items(), key=lambda item: item[1])[-_MOST_MEMBERS:]
     shares.barh(range(len(ranked)), [100 * share for _, share in ranked], color=COLOURS["normal"])
-    shares.set_yticks(range(len(ranked)), [member[:18] for member, _ in ranked], fontsize=9, parse_math=False)
-    shares.set(xlabel="share of the score, %", xlim=(0, 100), xticks=[0, 50, 100])
+    for row, (member, _) in enumerate(ranked):
+        shares.text(-4, row, member[:16], size=9, ha="right", va="center", parse_math=False)
+    shares.set(xlabel="share of the score, %", xlim=(0, 100), xticks=[0, 50, 100], yticks=[])
     shares.set_ylim(min(len(ranked) - 6, 0) - 0.6, len(ranked) - 0.4)  # a few bars are not made thicker
     shares.spines[["top", "right"]].set_visible(False)
     return figure
@@ -86,9 +90,12 @@ def trend(timeline: Timeline, found: Trend) -> Figure:
         The figure.
     """
     figure, axes = new_axes("Scores over time", "", "score less threshold")
+    if timeline.alarms is not None:
+        figure.set_size_inches(10.4, 3)
+    step = -(-len(timeline.times) // _MOST_DOTS)
     for status, label, colour in _DOTS:
         if len(rows := np.flatnonzero((timeline.statuses == status) & np.isfinite(timeline.excess))):
-            rows = rows[:: -(-len(rows) // _MOST_DOTS)]
+            rows = rows[::step] if len(rows) > _MOST_DOTS / 10 else rows  # rare ones are all drawn
             size = 7 if len(timeline.times) < 300 else 2
             x, y = _dates(timeline.times[rows]), timeline.excess[rows]
             axes.plot(x, y, ".", markersize=size, color=COLOURS[colour], label=label)
@@ -100,7 +107,7 @@ def trend(timeline: Timeline, found: Trend) -> Figure:
     axes.axhline(0, color="black", linestyle="--", linewidth=1, label="threshold")
     axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
     axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
-    axes.legend(fontsize=7, frameon=False, loc="upper left")
+    axes.legend(fontsize=7, edgecolor="none", framealpha=0.9, loc="upper left", markerscale=1.5)
     return figure
 
 
@@ -128,9 +135,7 @@ def _panel(
     axes.set_title(title, fontsize=10, parse_math=False, y=1)
     axes.set_autoscale_on(False)
     axes.set_xlabel("column" if explanation.frequencies is None else "seconds")
-    if explanation.frequencies is not None:
-        ticks = [tick for tick in _TICKS if tick < explanation.frequencies[-1]]
-        axes.set_yticks(_heights(explanation, ticks), map(str, ticks))
+    axes.xaxis.set_label_coords(0.5, -0.12)
 
 
 def _heights(explanation: "Explanation", hertz: Sequence[float]) -> np.ndarray:
@@ -157,7 +162,7 @@ def _key(explanation: "Explanation") -> str:
     more, less = ("louder, rougher or new", "quieter or steadier") if explanation.healthy else ("higher", "lower")
     return (
         f"Solid blue: {more}. Dashed green: {less}. "
-        f"Making the marks healthy takes away about {explanation.explained:.0%} of the score's rise."
+        f"The marks account for about {explanation.explained:.0%} of the score's rise."
     )
 
 

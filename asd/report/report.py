@@ -61,6 +61,7 @@ def report(
         summaries=sorted(summaries.values(), key=lambda own: own.rank),
         episodes=episode_rows(histories, top),
         episode_count=sum(own.episode_count for own in histories.values()),
+        monitored=histories,
         findings=findings,
         names=FIGURES,
     )

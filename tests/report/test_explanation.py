@@ -14,7 +14,7 @@ from fastapi.testclient import TestClient
 from support import RATE, ROOT, record_folder, sound, write
 
 import asd
-from asd.audio import open_array
+from asd.audio import open_array, open_file
 from asd.deploy.server import create_app
 from asd.detector.prediction import predict
 from asd.report.explanation import explain
@@ -136,6 +136,15 @@ def test_the_marks_of_a_trained_network_come_from_its_score(cli, recipe):
         assert (region.kind, region.decibels) == ("spectrum", pytest.approx(decibels, abs=5))
         inside, outside = falls(section, healthy, faulty)
         assert inside > 0.5 > outside
+
+
+@pytest.mark.slow
+def test_a_real_misfire_is_told_at_the_rate_of_one_cylinder(shared):
+    """The healthy engine fires 22 times a second, and one of its four cylinders has lost its ignition coil."""
+    section = asd.train(shared / "cars/spark/normal").profile()
+    for path in sorted((shared / "cars/spark/anomaly").iterdir()):
+        region, *_ = explain(section, open_file(path)).regions
+        assert region.hertz == pytest.approx([22 / 4], rel=0.08)
 
 
 @pytest.mark.parametrize(("decibels", "words"), [(12, "louder"), (-12, "quieter")])
