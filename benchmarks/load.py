@@ -9,12 +9,15 @@ import struct
 import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
+from statistics import median
 
 import httpx
 import psutil
-from common import process, record, write_clips
+from common import UNTUNED, process, record, write_clips
 
 import asd
 from asd.synthetic import Size, generate
@@ -22,33 +25,69 @@ from asd.synthetic import Size, generate
 ASD = [sys.executable, "-m", "asd"]
 
 
-def server(work):
-    """1,000 requests from 16 loopback clients, a tenth of them bad."""
-    data = generate(work / "data", Size(30, 9, 1, 4), machines=["tonal"])
-    detector = asd.train(data, work / "detector")
-    cases = [(path.read_bytes(), vars(detector.score(path))) for path in sorted(data.glob("*/test/*"))]
-    cases += [(b"no audio", None), (cases[0][0][:9999], None)]
+@contextmanager
+def serving(detector, *options):
+    """A client of `asd serve`, and the server's process. The server chooses its own threads."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    child = subprocess.Popen([*ASD, "serve", work / "detector", "--port", str(port)], **quiet)
+    environment = {key: value for key, value in UNTUNED.items() if key != "OMP_NUM_THREADS"}
+    child = subprocess.Popen([*ASD, "serve", detector, "--port", str(port), *options], env=environment, **quiet)
     transport = httpx.HTTPTransport(retries=7)  # until the server is up
     try:
         with httpx.Client(base_url=f"http://127.0.0.1:{port}", transport=transport, timeout=60) as client:
-
-            def is_right(case):
-                answer = client.post("/score", files={"file": ("clip.wav", case[0])})
-                return answer.json() == case[1] if case[1] else answer.status_code == 422
-
             client.get("/health")
-            figures, right = {}, 0
-            with ThreadPoolExecutor(16) as pool:
-                for done in range(200, 1001, 200):
-                    right += sum(pool.map(is_right, cases * 10))
-                    figures[f"MB after {done} requests"] = psutil.Process(child.pid).memory_info().rss / 2**20
+            yield client, psutil.Process(child.pid)
     finally:
         child.terminate()
-    return {"right answers of 1000": right, **figures}
+        child.wait()
+
+
+def clips_per_second(client, clips, clients):
+    def post(content):
+        client.post("/score", files={"file": ("clip.wav", content)}).raise_for_status()
+
+    with ThreadPoolExecutor(clients) as pool:
+        start = time.perf_counter()
+        list(pool.map(post, clips))
+        return len(clips) / (time.perf_counter() - start)
+
+
+def server(work):
+    """1,000 requests from 16 loopback clients, a tenth of them bad. Then the throughput of 16 clients against one.
+
+    The clips have 10 s. The throughputs are medians of five rounds in turns, and the clients share the server's cores.
+    """
+    data = generate(work / "data", Size(30, 9, 1, 10), machines=["tonal"])
+    detector = asd.train(data, work / "detector")
+    cases = [(path.read_bytes(), vars(detector.score(path))) for path in sorted(data.glob("*/test/*"))]
+    clips = [content for content, _ in cases] * 10
+    cases += [(b"no audio", None), (cases[0][0][:9999], None)]
+    with serving(work / "detector") as (client, child), serving(work / "detector", "--workers", "1") as (alone, _):
+
+        def is_right(case):
+            answer = client.post("/score", files={"file": ("clip.wav", case[0])})
+            if not case[1]:
+                return answer.status_code == 422
+            score = answer.json()["score"]  # its last digits depend on the number of threads
+            return abs(score - case[1]["score"]) < 1e-5 and answer.json() == case[1] | {"score": score}
+
+        figures, right = {}, 0
+        with ThreadPoolExecutor(16) as pool:
+            for done in range(200, 1001, 200):
+                right += sum(pool.map(is_right, cases * 10))
+                figures[f"MB after {done} requests"] = child.memory_info().rss / 2**20
+        turns = (client, clips, 1), (client, clips, 16), (alone, clips, 1)
+        rounds = [[clips_per_second(*turn) for turn in turns] for _ in range(5)]
+    one, many, one_worker = map(median, zip(*rounds, strict=True))
+    return {
+        "right answers of 1000": right,
+        **figures,
+        "one client, clips a second": one,
+        "one client of --workers 1, clips a second": one_worker,
+        "16 clients, clips a second": many,
+        "16 clients against one": many / one,
+    }
 
 
 def inspect(work):
@@ -108,4 +147,4 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as scratch:
             figures = parts[name](Path(scratch))
         record(f"load {name}", figures)
-        print(*(f"{key}: {value:.1f}" for key, value in figures.items()), sep="\n", flush=True)
+        print(*(f"{key}: {value:.2f}" for key, value in figures.items()), sep="\n", flush=True)
