@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from asd.audio import check_sample_rate
 from asd.nn.extractor import Extractor, Outputs
-from asd.nn.spectra import Analyser, at_least, decibels, frames_of, median_over_time, power_of, warped_bank
+from asd.nn.spectra import Analyser, at_least, decibels, frames_of, median_over_time, warped_bank, windowed_power
 from asd.nn.views import gaps
 
 _MEL_KNEE, _WIDE_KNEE, _LOG_KNEE = 700.0, 3000.0, 1.0  # Hz; filters are evenly spaced below and logarithmically above
@@ -81,7 +81,7 @@ class RobustViews(Extractor):
         envelopes = decibels((excess * (math.log(10) / 10)).exp().unflatten(1, (_BANDS, -1)).mean(2))
         stretches = frames_of(at_least(envelopes, _MODULATION_FRAMES), _MODULATION_FRAMES, _MODULATION_HOP)
         swings = stretches - stretches.mean(3, keepdim=True)
-        modulation = (power_of(swings, self.modulation_window) @ self.modulation_bank).transpose(1, 2).flatten(2)
+        modulation = (windowed_power(swings, self.modulation_window) @ self.modulation_bank).transpose(1, 2).flatten(2)
         return {
             "level": gain + decibels(power, 0)[:, None],
             "spectrum": spectrum - gain,

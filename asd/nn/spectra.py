@@ -40,24 +40,38 @@ def power_frames(signal: Tensor, window: Tensor, hop: int) -> Tensor:
     Returns:
         Power of shape (..., frames, bins).
     """
-    return power_of(frames_of(signal, len(window), hop), window)
+    return power_of(signal.unfold(-1, len(window), hop) * window)
 
 
-def power_of(frames: Tensor, window: Tensor | None = None) -> Tensor:
+def power_of(frames: Tensor) -> Tensor:
     """Compute the squared magnitude of each frame's real FFT.
 
     Args:
+        frames: Windowed frames of shape (..., n_fft).
+
+    Returns:
+        Power of shape (..., n_fft // 2 + 1).
+    """
+    exporting = torch.compiler.is_exporting()  # ONNX Runtime's float32 transform is too coarse beside a pure tone
+    spectrum = torch.view_as_real(torch.fft.rfft(frames.double() if exporting else frames)).to(frames.dtype)
+    real, imaginary = spectrum[..., 0], spectrum[..., 1]
+    return torch.addcmul(real * real, imaginary, imaginary)
+
+
+def windowed_power(frames: Tensor, window: Tensor) -> Tensor:
+    """Do as `power_of` after applying a window, in a way that is quick in an exported graph.
+
+    That graph computes in float32, which the fixed views allow since they ignore all that is 70 dB below the mean.
+    Trained networks are more sensitive to rounding, and their spectra are a smaller part of their time.
+
+    Args:
         frames: Of shape (..., frames, n_fft).
-        window: The analysis window, unless the frames are windowed already.
+        window: The analysis window, of length n_fft.
 
     Returns:
         Power of shape (..., frames, n_fft // 2 + 1).
     """
-    if _is_exporting():
-        return power_by_products(frames, frames.new_ones(frames.shape[-1]) if window is None else window)
-    spectrum = torch.view_as_real(torch.fft.rfft(frames if window is None else frames * window))
-    real, imaginary = spectrum[..., 0], spectrum[..., 1]
-    return torch.addcmul(real * real, imaginary, imaginary)
+    return power_by_products(frames, window) if _is_exporting() else power_of(frames * window)
 
 
 def decibels(power: Tensor, floor: float = 1e-10) -> Tensor:
@@ -155,4 +169,5 @@ class Analyser(nn.Module):
         Returns:
             Power of shape (batch, frames, bins), before the filters.
         """
-        return power_frames(at_least(waveform, len(self.window)), self.window, self.hop)
+        length = len(self.window)
+        return windowed_power(frames_of(at_least(waveform, length), length, self.hop), self.window)
