@@ -92,7 +92,8 @@ class ModelFile:
         metadata = {entry.key: entry.value for entry in self._model.metadata_props}
         if _CHECKSUM_KEY in metadata or _SETTINGS_KEY in metadata:
             self._check_whole(content, metadata.get(WEIGHTS_KEY))
-        self.settings = self._settings(metadata)
+        self.settings, self._graph = self._settings(metadata), self._model.graph
+        self._model.ClearField("graph")  # what is left is the same for every stage
 
     def _check_whole(self, content: bytes, weights: str | bytes | None) -> None:
         beside = None if weights is None else self.path.parent / Path(os.fsdecode(weights)).name
@@ -129,12 +130,11 @@ class ModelFile:
         Returns:
             A session with its inputs and outputs, in their order and with its prefix.
         """
-        whole, part = self._model.graph, Model()
+        whole, part = self._graph, Model()
         graphs = whole, next(node for node in whole.node if node.op_type == "Loop").attribute[0].g
         values = {value.name: value for graph in graphs for value in (*graph.value_info, *graph.output)}
         inputs, outputs = ([stage.prefix + name for name in names] for names in (stage.inputs, stage.outputs))
         part.CopyFrom(self._model)
-        part.graph.Clear()
         part.graph.name = stage.prefix
         part.graph.input.extend(values[name] for name in inputs)
         part.graph.output.extend(values[name] for name in outputs)
@@ -143,6 +143,7 @@ class ModelFile:
             part.graph.node.extend(node for node in own if node.output[0] not in inputs)
             part.graph.initializer.extend(own for own in graph.initializer if own.name.startswith(stage.prefix))
         options = session_options()
+        options.enable_mem_pattern = False  # it takes more memory, and saves no time
         options.add_session_config_entry(
             "session.model_external_initializers_file_folder_path", os.fsencode(self.path.absolute().parent)
         )
