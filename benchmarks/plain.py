@@ -101,8 +101,8 @@ def train(folder, batch_size, augment, backbone):
         clips[index]
     step(torch.randn(batch_size, 160000), torch.zeros(batch_size, dtype=torch.long)).cpu()
     loader = torch.utils.data.DataLoader(clips, batch_size, True, num_workers=min(os.cpu_count(), 16))
-    start = time.perf_counter()
-    for batch in loader:
+    batches, start = iter(loader), time.perf_counter()
+    for batch in batches:
         features = step(*batch)
     features[0].cpu()  # waits for a GPU
     print((time.perf_counter() - start) / len(loader))

@@ -1,6 +1,6 @@
 """asd against the plain loops of `plain.py`, side by side on synthetic clips of 10 s at 16 kHz.
 
-    python benchmarks/speed.py [acic] [kernels] [backbones] [pipeline] [default] [scoring] [clips] [length]
+    python benchmarks/speed.py [acic] [kernels] [backbones] [pipeline] [loader] [default] [scoring] [clips] [length]
 
 Prints ratios and adds them to results.json. Training runs on the GPU if there is one.
 """
@@ -31,8 +31,8 @@ from asd.training.batch import Requirements
 from asd.training.winograd import Winograd
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-STEPS = 32 if DEVICE == "cuda" else 4
-"""Of an epoch. asd's first one warms up."""
+BLOCK, STEPS = (16, 96) if DEVICE == "cuda" else (1, 4)
+"""The steps that are timed together, since the clock must wait for a GPU, and the fewest steps of a fit."""
 
 
 def now():
@@ -42,15 +42,17 @@ def now():
 
 
 class Stopwatch(Callback):
-    """Times each step but the first, from the end of the one before."""
+    """Times each block of steps but the first, from the end of the one before."""
 
     def on_train_start(self, trainer, task):
         self.steps, self.alone, self.first, self.last = [], [], None, None
 
     def on_train_batch_end(self, trainer, task, outputs, batch, index):
         self.first = self.first or now()
+        if (index + 1) % BLOCK:
+            return
         if self.last:
-            self.steps.append(now() - self.last)
+            self.steps.append((now() - self.last) / BLOCK)
             self.between(trainer, task, batch)
         self.last = now()
 
@@ -67,18 +69,21 @@ class TakingTurns(Stopwatch):
 
     def between(self, trainer, task, batch):
         features, optimizer = task.network.frontend(batch["waveform"]), trainer.optimizers[0]
+        kernels = Winograd if DEVICE == "cpu" else contextlib.nullcontext
         start = now()
-        optimizer.zero_grad()
-        with trainer.precision_plugin.forward_context(), Winograd():
-            logits = task.network.from_features(features, batch["waveform"])["logits"]
-        torch.nn.functional.cross_entropy(logits, batch["target"]).backward()
-        optimizer.step()
-        self.alone.append(now() - start)
+        for _ in range(BLOCK):
+            optimizer.zero_grad()
+            with trainer.precision_plugin.forward_context(), kernels():
+                logits = task.network.from_features(features, batch["waveform"])["logits"]
+            torch.nn.functional.cross_entropy(logits, batch["target"]).backward()
+            optimizer.step()
+        self.alone.append((now() - start) / BLOCK)
 
 
 def epoch_of(work, batch_size):
-    write_clips(work / f"batch{batch_size}", batch_size * STEPS)
-    return work / f"batch{batch_size}"
+    clips = 4096 if DEVICE == "cuda" else 4 * batch_size
+    write_clips(work / f"epoch{clips}", clips)
+    return work / f"epoch{clips}"
 
 
 def backbone_of(model):
@@ -88,7 +93,7 @@ def backbone_of(model):
 def our_fit(work, batch_size, *options, watch=Stopwatch):
     arguments = ["fit", "--config", CONFIGS / "models/acic.yaml", "--data.root", epoch_of(work, batch_size)]
     arguments += ["--model.attribute", "kind", "--data.holdout", 0, "--data.batch_size", batch_size]
-    arguments += ["--data.augmentation", "asd.training.FastRDT", "--data.min_batches", 1]
+    arguments += ["--data.augmentation", "asd.training.FastRDT", "--data.min_batches", STEPS]
     arguments += ["--trainer.max_epochs", 1, "--trainer.devices", 1, "--trainer.default_root_dir", work / "runs"]
     arguments += ["--trainer.callbacks+", f"__main__.{watch.__name__}", *options]
     with contextlib.redirect_stdout(sys.stderr):
@@ -104,7 +109,9 @@ def plain_step(work, batch_size, augment, backbone):
 def acic(work):
     theirs = plain_step(work, 128, True, backbone_of("acic"))
     watch = our_fit(work, 128, watch=TakingTurns)
+    faithful = our_fit(work, 128, "--data.augmentation", "asd.training.RDT")
     return {
+        "ACIC training with audiomentations, times the plain loop": theirs / faithful.step,
         "ACIC training, times the plain loop": theirs / watch.step,
         "ACIC training, clips per second": 128 / watch.step,
         "the plain loop, clips per second": 128 / theirs,
@@ -134,13 +141,25 @@ def backbones(work):
 
 def pipeline(work):
     theirs = plain_step(work, 128, True, None)
-    data = training.ClipDataModule(work / "batch128", holdout=0, batch_size=128, augmentation=training.FastRDT())
+    data = training.ClipDataModule(epoch_of(work, 128), holdout=0, batch_size=128, augmentation=training.FastRDT())
     data.serve(Requirements(applies_warps=True))
     loader, frontend = data.train_dataloader(), nn.LogMel().to(DEVICE)
     start = now()
     for batch in loader:
         features_of(frontend, batch["waveform"].to(DEVICE), batch["warp"].to(DEVICE))
-    return {"input pipeline with RDT, times audiomentations": theirs * STEPS / (now() - start)}
+    return {"input pipeline with RDT, times audiomentations": theirs * len(loader) / (now() - start)}
+
+
+def loader(work):
+    """The shipped loader alone, in one thread, once it has cached the clips."""
+    threads, batches = torch.get_num_threads(), training.ClipDataModule(usual(work), holdout=0).train_dataloader()
+    torch.set_num_threads(1)
+    list(map(len, batches))
+    start = now()
+    clips = sum(len(batch["waveform"]) for _ in range(5) for batch in batches)
+    seconds = now() - start
+    torch.set_num_threads(threads)
+    return {"cached clips of 10 s, per second and core": clips / seconds}
 
 
 def usual(work):
@@ -215,7 +234,7 @@ def length(work):
 
 
 def main():
-    parts = acic, kernels, backbones, pipeline, default, scoring, clips, length
+    parts = acic, kernels, backbones, pipeline, loader, default, scoring, clips, length
     benchmarks = {function.__name__: function for function in parts}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", default=list(benchmarks))
