@@ -63,7 +63,9 @@ class RobustViews(Extractor):
 
         def mean(series: Tensor, hop: float, length: float) -> Tensor:
             """Average (batch, frames, size) to (batch, 7, size). `hop` and `length` are the frames' seconds."""
-            weights = self._kept(series.shape[1], hop, length, seconds) + 1e-9  # a short window may keep no frame
+            weights = self._kept(series.shape[1], hop, length, seconds)
+            # A short window may keep no frame. Otherwise no weight is added: a loud frame's fourth power outweighs it.
+            weights = weights + 1e-9 * (1 - weights.sum(1, keepdim=True)).clamp(min=0)
             return (weights / weights.sum(1, keepdim=True)) @ series
 
         step = self.fine.hop

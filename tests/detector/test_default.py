@@ -179,3 +179,12 @@ def test_an_hour_of_normal_sound_passes_and_one_faulty_window_in_it_is_found():
     verdict = detector.score(hour, RATE)
     assert verdict.anomalous
     assert 1990 < verdict.start < 2010
+
+
+def test_a_loud_burst_is_missing_from_the_subset_that_leaves_it_out():
+    clips = torch.from_numpy(sound(0, seconds=4)).repeat(2, 1)
+    clips[1, RATE // 2 : RATE] += 0.3 * torch.randn(RATE // 2)
+    views = asd.nn.RobustViews()(clips)
+    assert (views["peaks"][1, 0] - views["peaks"][0, 0]).abs().max() > 10
+    for name in "level", "spectrum", "fluctuation", "peaks":
+        assert (views[name][1, 1] - views[name][0, 1]).abs().max() < 1, name
