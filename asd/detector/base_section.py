@@ -1,7 +1,7 @@
 """What scoring asks of the detector of one machine and section, whether torch or ONNX Runtime computes for it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Protocol
 
 from asd.audio import AudioSettings, InputSettings, Wave
@@ -76,6 +76,18 @@ class BaseSection(ABC):
         Returns:
             A tensor or array with the columns `LASTING`, `PASSING` and `LEVEL`, and the outputs that it came from.
         """
+
+    def map_batches(self, function: Callable[[Any], Any], batches: Iterable[Any]) -> Iterator[Any]:
+        """Apply a function that scores to many batches. A section may run several at once.
+
+        Args:
+            function: Takes one batch.
+            batches: The batches.
+
+        Returns:
+            The results, in order and as they are needed.
+        """
+        return map(function, batches)
 
     @abstractmethod
     def subset_scores(self, outputs: BatchOutputs) -> tuple[Sequence[float], Sequence[tuple[float, float]]]:

@@ -16,6 +16,7 @@ from asd.detector.fusion import NetworkOutputs, Node
 from asd.detector.inference import batched, extract, pick
 from asd.detector.networks import StoredNetwork
 from asd.detector.perturbations import PROBE_LEVELS, PROBES, Kind, Tolerance, probe_sound, with_fault
+from asd.detector.threads import side_by_side
 from asd.errors import AsdError, attempt
 from asd.nn import Outputs
 from asd.progress import track
@@ -106,7 +107,7 @@ def extract_crops(
         crops: What to run them on.
         device: Where they run.
 
-    Yields:
+    Returns:
         For each batch, the crops' indices and each network's outputs.
     """
     rate = next(iter(networks.values())).module.sample_rate
@@ -120,8 +121,7 @@ def extract_crops(
         for window, samples in zip(track(windows, label), read_windows(windows, rate), strict=True):
             yield from ((index, crops[index].of(samples, rate)) for index in by_window[window])
 
-    for indices, batch in batched(decoded(), device):
-        yield indices, extract(networks, batch, device)
+    return side_by_side(lambda own: (own[0], extract(networks, own[1], device)), batched(decoded(), device), device)
 
 
 def collect(

@@ -101,12 +101,13 @@ def screen(tree: Fusion, collected: CalibrationSet) -> Screening:
     trained = _trained_outliers(tree, _by_window(by_take), exempt)
     by_take, share = _thinned(by_take, exempt)
     by_window = _by_window(by_take)
+    whole = _without_subsets(tree, by_window)
     excluded = torch.cat([collected.stopped, trained])
     counted = unchanged & by_take.sampled(excluded)
 
     suspects = numbers[:0]
     if most := few(int(counted.sum())):
-        scores = CrossFit(by_window, excluded, skip=max(round(share * most) - 1, 1)).scores(tree)[:, 0]
+        scores = CrossFit(whole, excluded, skip=max(round(share * most) - 1, 1)).scores(tree)[:, 0]
         middle = scores[counted].median()
         far = scores > middle + _SUSPECT_DEVIATIONS * 1.4826 * (scores[counted] - middle).abs().median()
         rows = torch.nonzero(counted & far & ~torch.isin(numbers, exempt))[:, 0]
@@ -120,7 +121,7 @@ def screen(tree: Fusion, collected: CalibrationSet) -> Screening:
     set_aside = torch.cat([excluded, suspects])
     harmless = (by_take.kinds == Kind.HARMLESS) & by_take.sampled(set_aside)
     unsuspected = counted & ~torch.isin(numbers, suspects)
-    _, passing = lasting_and_passing(CrossFit(_without_subsets(tree, by_window), set_aside).scores(tree))
+    _, passing = lasting_and_passing(CrossFit(whole, set_aside).scores(tree))
     lasting, _ = lasting_and_passing(CrossFit(by_window, set_aside).scores(tree))
     usual, fence = _within_fence(tree, lasting, counted, unsuspected, harmless)
     usual = usual & _within_fence(tree, passing, counted, unsuspected, harmless)[0]

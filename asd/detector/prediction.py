@@ -154,8 +154,8 @@ def predict_all(
         keys = [key for key, own in unfinished.items() if own.finished_reading and len(own.scores) == own.windows_read]
         return [(key, unfinished.pop(key).result()) for key in keys]
 
-    for places, batch in stacked(windows(), lambda samples: batch_size or section.batch_size(samples)):
-        scores, outputs = section.score_windows(batch)
+    batches = stacked(windows(), lambda samples: batch_size or section.batch_size(samples))
+    for places, batch, scores, outputs in section.map_batches(lambda own: own + section.score_windows(own[1]), batches):
         for row, ((progress, start), own) in enumerate(zip(places, scores.tolist(), strict=True)):
             progress.add(own, start, start + batch.shape[-1] / rate, partial(_row_of, outputs, row))
         yield from finished()

@@ -1,10 +1,10 @@
 """The detector of one machine and section: from a batch of windows to scores, and from scores to a verdict."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -23,6 +23,7 @@ from asd.detector.networks import StoredNetwork
 from asd.detector.scale import Scale
 from asd.detector.spectrograms import SPECTROGRAMS, CoarseSpectrogram
 from asd.detector.tensors import read_tensors
+from asd.detector.threads import side_by_side
 from asd.detector.threshold import Threshold
 from asd.nn.spectra import decibels, frames_of
 from asd.scorers import References
@@ -165,6 +166,10 @@ class SectionDetector(BaseSection):
         outputs = extract(self.networks, batch, self.device)
         with exact_inference(torch.device("cpu")):
             return self.window_scores(self.tree(outputs)[..., 0], batch.cpu()), outputs
+
+    def map_batches(self, function: Callable[[Any], Any], batches: Iterable[Any]) -> Iterator[Any]:
+        """On a CPU, give each batch a core. See `BaseSection.map_batches`."""
+        return side_by_side(function, batches, self.device)
 
     def window_scores(self, subsets: Tensor, batch: Tensor) -> Tensor:
         """Turn the tree's scores into those that the decision takes. Export traces this.

@@ -58,11 +58,11 @@ def loader_options(workers: int, batch_bytes: int, resources: Resources) -> dict
         The DataLoader's arguments.
     """
     # With a generator of its own, a loader leaves torch's global random numbers alone.
-    options = {"batch_size": None, "collate_fn": _as_it_is, "generator": torch.Generator(), "num_workers": workers}
+    options: dict[str, Any] = {"batch_size": None, "collate_fn": _as_it_is, "generator": torch.Generator()}
     if workers:
         options |= {"persistent_workers": True, "prefetch_factor": resources.prefetch(batch_bytes, workers)}
         options["multiprocessing_context"] = "fork" if resources.shared_memory else None
-    return options | {"pin_memory": resources.gpu_memory > 0}
+    return options | {"num_workers": workers, "pin_memory": resources.gpu_memory > 0}
 
 
 def _as_it_is(batch: Batch) -> Batch:
