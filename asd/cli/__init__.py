@@ -1,6 +1,7 @@
 """The command line: arguments and messages. A command imports what it needs when it runs."""
 
 import argparse
+import gc
 import importlib
 import io
 import logging
@@ -9,6 +10,7 @@ from collections.abc import Sequence
 from functools import partial
 
 import asd
+from asd.cli import fit
 from asd.errors import AsdError, can_train, from_os_error, needs_full_install
 
 _MODULES = (
@@ -16,12 +18,7 @@ _MODULES = (
     *("report", "export", "monitor", "serve", "update"),
     *("recipes", "benchmark", "tune", "submit", "build"),
 )
-_LIGHTNING = {
-    "fit": "train one network from a config (Lightning's command line)",
-    "validate": "official metrics of a checkpoint, as during a fit",
-    "test": "official metrics and plots of a checkpoint",
-    "predict": "a checkpoint's scores for the test clips",
-}
+_FULL_COLLECTION_AFTER = 1000  # younger ones; at Python's 10, full ones are an eighth of importing Lightning
 
 
 def parser() -> argparse.ArgumentParser:
@@ -35,7 +32,7 @@ def parser() -> argparse.ArgumentParser:
     commands = root.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in _MODULES:
         importlib.import_module(f"{__name__}.{module}").register(commands)
-    for name, summary in _LIGHTNING.items():
+    for name, summary in fit.SUMMARIES.items():
         commands.add_parser(name, help=summary)
     return root
 
@@ -59,11 +56,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log.addHandler(handler)
     level = log.level
     log.setLevel(logging.INFO)
+    thresholds = gc.get_threshold()
+    gc.set_threshold(*thresholds[:2], _FULL_COLLECTION_AFTER)
     try:
-        if arguments and arguments[0] in _LIGHTNING:
-            from asd.training import cli
-
-            cli.run(arguments)
+        if arguments and arguments[0] in fit.SUMMARIES:
+            fit.run(arguments)
             return 0
         options = parser().parse_args(arguments or ["--help"])
         return options.run(options) or 0
@@ -85,6 +82,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     finally:
         log.removeHandler(handler)
         log.setLevel(level)
+        gc.set_threshold(*thresholds)
 
 
 def _is_news(said: set[str], record: logging.LogRecord) -> bool:

@@ -44,6 +44,9 @@ class Window:
     take: int = 0
     """The same for all windows of one take."""
 
+    def __hash__(self) -> int:
+        return hash((self.recording.digest, self.start))  # hashing every field takes most of a large plan's time
+
     @property
     def clip(self) -> Clip:
         """The clip that the window is cut from."""

@@ -1,6 +1,7 @@
 """inspect, train, score and evaluate, as a user types them."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -153,3 +154,17 @@ def test_the_demo(cli):
     out = cli("demo").out
     assert "Synthetic" in out
     assert float(out.split()[-1]) > 70
+
+
+def test_the_short_help_of_fit_names_options_that_it_takes(cli, capsys):
+    def printed(*options):
+        with pytest.raises(SystemExit, match="0"):
+            cli("fit", *options)
+        return capsys.readouterr().out
+
+    short = printed("--help")
+    full = printed("--config", "tdnn", "--help-all") + printed("--data.help", "asd.training.ClipDataModule")
+    options = set(re.findall(r"--[\w.]+(?![\w.-])", short))
+    assert "--data.root" in options
+    assert len(short) < len(full) / 5
+    assert [option for option in options if option not in full.replace("init_args.", "")] == []
