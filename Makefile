@@ -28,6 +28,8 @@ docs: .venv/.developing
 
 bench: .venv/.developing
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/commands.py
+	$(BIN)/python benchmarks/load.py server
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -34,8 +34,11 @@ class Finished(NamedTuple):
     output: bytes
 
 
-def process(*arguments, status=0, megabytes=None):
-    """Run Python. The peak memory is polled, since the kernel's own figure starts from that of this process."""
+def process(*arguments, status=0, megabytes=None, code=None):
+    """Run Python, in the folder `code` and so with its asd.
+
+    The peak memory is polled, since the kernel's own figure starts from that of this process.
+    """
 
     def cap():
         if megabytes:
@@ -44,7 +47,7 @@ def process(*arguments, status=0, megabytes=None):
     start, peak = time.perf_counter(), 0
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         command = [sys.executable, *map(str, arguments)]
-        child = subprocess.Popen(command, stdout=output, stderr=errors, preexec_fn=cap, env=UNTUNED)
+        child = subprocess.Popen(command, stdout=output, stderr=errors, preexec_fn=cap, env=UNTUNED, cwd=code)
         while child.poll() is None:
             found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{child.pid}/status").read_text())
             peak = int(found[1]) if found else peak

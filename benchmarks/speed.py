@@ -170,8 +170,8 @@ def usual(work):
 
 def default(work):
     data = usual(work)
-    script = "import asd, sys; detector = asd.train(sys.argv[1]); [detector.score(path) for path in sys.argv[2:]]"
-    ours = process("-c", script, data, *data.glob("test/*")).seconds
+    script = "import asd.clips, sys; asd.train(sys.argv[1]).score_clips(asd.clips.read_clips(sys.argv[2]))"
+    ours = process("-c", script, data, data / "test").seconds
     commands = process("-m", "asd", "train", data, "--out", work / "detector").seconds
     commands += process("-m", "asd", "score", work / "detector", data / "test").seconds
     pyod = process(plain.__file__, "pyod", data).seconds
