@@ -10,11 +10,13 @@ from numpy.typing import ArrayLike
 
 from asd.audio.sources import Source
 from asd.audio.streams import Wave
-from asd.errors import AsdError
+from asd.errors import AsdError, SilentRecordingError
 
 FEATURE_SUFFIX = ".npy"
 FRAME_RATE = 1
 """The nominal sample rate of features. Their times are therefore counted in frames."""
+FLAT_FROM = 4
+"""An array of at least this many values, which are all equal, comes from a dead sensor."""
 MAX_VALUES = 1 << 22
 _LARGEST = 1e15  # squares and their sums must not overflow float32
 
@@ -47,7 +49,10 @@ def as_features(array: ArrayLike, name: str = "features") -> Features:
         raise AsdError(f"{name}: {values.size} values are more than the limit of {MAX_VALUES}")
     if not (np.abs(values, dtype=np.float64) <= _LARGEST).all():
         raise AsdError(f"{name}: it holds NaN, infinite or absurdly large values")
-    return Features(name, np.array(values, np.float32, order="C").reshape(len(values), -1))
+    values = np.array(values, np.float32, order="C").reshape(len(values), -1)
+    if values.size >= FLAT_FROM and not np.ptp(values):
+        raise SilentRecordingError(f"{name}: every value is {values[0, 0]:g}; check the sensor")
+    return Features(name, values)
 
 
 def open_features(path: Path) -> Features:

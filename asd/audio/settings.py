@@ -50,13 +50,24 @@ class AudioSettings:
         Returns:
             Consecutive blocks of samples.
         """
+        self.check_rate(source.rate, rate, source.name)
         narrow = min(rate, self.recorded_rate)
-        if usable_band(source.rate) < usable_band(narrow):
+        return resample(source.blocks(self.channel, narrow, start), narrow, rate)
+
+    def check_rate(self, given: int, rate: int, name: str) -> None:
+        """Refuse audio that lacks a part of the band that the detector uses.
+
+        Args:
+            given: The audio's sample rate in Hz.
+            rate: That of the detector's networks.
+            name: What the error calls the audio.
+        """
+        narrow = min(rate, self.recorded_rate)
+        if usable_band(given) < usable_band(narrow):
             raise AsdError(
-                f"{source.name}: recorded at {source.rate} Hz, which lacks the band up to "
+                f"{name}: recorded at {given} Hz, which lacks the band up to "
                 f"{usable_band(narrow):.0f} Hz that the detector uses; record at {narrow} Hz"
             )
-        return resample(source.blocks(self.channel, narrow, start), narrow, rate)
 
     def windows(self, source: Source | Features, rate: int) -> Iterator[tuple[float, Wave]]:
         """Cut a recording into the half-overlapping windows that are scored.

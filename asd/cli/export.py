@@ -13,7 +13,6 @@ from asd.files import check_output
 log = logging.getLogger(__name__)
 
 _MOST_CHECKED = 20
-_OUR_ONNX = b"\x12\x03asd"  # the producer's name
 
 
 def register(commands: shared.Commands) -> None:
@@ -45,16 +44,18 @@ def _export_detector(options: Namespace) -> None:
 
     if options.out.suffix == ".safetensors":
         raise AsdError("a detector's folder already is safetensors with a config; export it as .onnx")
-    check_output(options.out, _OUR_ONNX)
+    check_output(options.out, shared.OUR_ONNX)
     detector = shared.trained_detector_from(options)
     section = detector.profile(options.machine, options.section)
     paths = [clip.path for clip in shared.clips_from(options)] if options.data else []
     paths = paths[:: -(-len(paths) // _MOST_CHECKED) or 1]
     log.info("Exporting %s and checking the result; this takes seconds to minutes per network.", section.unit)
-    difference = write(section, options.out, paths, options.status, bool(detector.recipe.get("quick")))
+    others = [unit for unit in detector.units if unit != section.unit]
+    difference = write(section, options.out, paths, options.status, bool(detector.recipe.get("quick")), others)
     takes = "features" if isinstance(section.audio, FeatureSettings) else f"{section.sample_rate} Hz"
     print(f"Wrote {options.out}, which takes {takes}.")
-    print(f"On test signals and {len(paths)} of your clips (--check) it gives the detector's verdicts.")
+    checked = f" and {len(paths)} of your clips (--check)" * bool(paths)
+    print(f"On test signals{checked} it gives the detector's verdicts.")
     print(f"Scores differ by at most {difference:.1g} deviations of the normal scores; the limit is {TOLERANCE:g}.")
 
 
@@ -69,6 +70,6 @@ def _export_checkpoint(options: Namespace) -> None:
             check_output(options.out.with_suffix(".json"), b'"asd.nn.Network"')
             print(f"Wrote {options.out} and {checkpoint.export_safetensors(network, options.out)}")
         else:
-            check_output(options.out, _OUR_ONNX)
+            check_output(options.out, shared.OUR_ONNX)
             checkpoint.export_onnx(network, options.out)
             print(f"Wrote {options.out}")

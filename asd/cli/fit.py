@@ -16,6 +16,7 @@ USUAL_OPTIONS = {
     "--data.section NAME": "use this section only",
     "--ckpt_path FILE": "the checkpoint to resume or to measure",
     "--trainer.max_epochs N": "the length of a fit",
+    "--model.lr RATE": "a learning rate in place of the optimiser's own",
     "--trainer.devices N": "the number of GPUs",
     "--track NAME": "tensorboard, wandb or wandb-online, beside the CSV log",
     "--set KEY=VALUE": "any setting by its dotted name; the same as --KEY=VALUE",

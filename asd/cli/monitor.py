@@ -11,6 +11,7 @@ import threading
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -52,6 +53,9 @@ def register(commands: shared.Commands) -> None:
         default=2,
         metavar="S",
         help="how long a file must be unchanged (default: 2)",
+    )
+    parser.add_argument(
+        "--channel", type=shared.number(int, 0), help="the audio channel (default: the one it was trained on)"
     )
     parser.add_argument("--once", action="store_true", help="stop when the folder's files or the stream are done")
     parser.add_argument("--alarm-on-stop", action="store_true", help="count a stopped machine towards the alarm")
@@ -101,6 +105,8 @@ def monitor(options: Namespace) -> int:
     destinations = _destinations(options, name)
     mailing = Mailing(name, tuple(destination.kind for destination in destinations), options.send_audio)
     detector = shared.detector_from(options)
+    for section in detector.sections.values() if options.channel is not None else ():
+        section.audio = replace(section.audio_settings, channel=options.channel)
     with _orderly_termination(), ExitStack() as stack:
         if options.history:
             stack.enter_context(exclusive(options.history))
@@ -118,6 +124,8 @@ def monitor(options: Namespace) -> int:
         for event in _of_stream(options, watcher) if options.source == "-" else _of_folder(options, watcher):
             if metrics:
                 metrics.observe(event)
+            if "error" in event and event["changes"]:  # a service discards the lines
+                log.warning("%s", event["error"])
             try:
                 print(json.dumps(event), flush=True)
                 output.clear()
@@ -178,19 +186,31 @@ def _destinations(options: Namespace, name: str) -> "list[Destination]":
 
 
 def _of_folder(options: Namespace, watcher: "Monitor") -> "Iterator[Event]":
+    from asd.data import Clip
     from asd.deploy.feeds import new_files
 
-    channel = watcher.detector.select(options.machine, options.section)[0].audio.channel
-    clips = new_files(Path(options.source), options.settle, not options.once, channel)
-    return watcher.files(clips, options.timeout or float("inf"))
+    detector, folder = watcher.detector, Path(options.source)
+    channel = detector.select(options.machine, options.section)[0].audio.channel
+    is_their_folder = detector.is_for_another(Clip(folder / "clip", machine_is_guess=True), options.machine)
+
+    def own(clip: Clip | None) -> Clip | None:
+        if clip and not is_their_folder and detector.is_for_another(clip, options.machine):
+            log.info("The files of other machines or sections are passed over.", extra={"once": True})
+            return None
+        return clip
+
+    clips = new_files(folder, options.settle, not options.once, channel)
+    return watcher.files(map(own, clips), options.timeout or float("inf"))
 
 
 def _of_stream(options: Namespace, watcher: "Monitor") -> "Iterator[Event]":
     from asd.deploy.feeds import raw_blocks
 
-    audio = watcher.detector.profile(options.machine, options.section).audio_settings
+    section = watcher.detector.profile(options.machine, options.section)
+    audio = section.audio_settings
     if (highest := max(own.channel for own in audio.microphones())) >= options.channels:
         raise AsdError(f"the detector reads channel {highest}, counted from 0: give the stream's --channels")
+    audio.check_rate(options.rate, section.sample_rate, "the stream")
     size, timeout = round(audio.window * options.rate), audio.window + (options.timeout or 10)
     with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as stream:
         yield from watcher.stream(raw_blocks(stream, options.format, options.channels, size, timeout), options.rate)

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+OUR_ONNX = b"\x12\x03asd"
+"""The producer's name, at the start of a model that asd has exported."""
+
 Commands = Any
 """argparse's list of subcommands, whose type is private."""
 
@@ -270,7 +273,11 @@ def trained_detector_from(options: Namespace) -> "Detector":
 
 
 def _is_exported(path: Path) -> bool:
-    return path.suffix.lower() == ".onnx" and not path.is_dir()
+    """In the small install, any file can only be meant as a model."""
+    if not path.is_file() or path.suffix.lower() == ".onnx":
+        return path.suffix.lower() == ".onnx" and not path.is_dir()
+    with path.open("rb") as file:
+        return not can_train() or OUR_ONNX in file.read(16)
 
 
 def _warn_of_trial(detector: "BaseDetector", path: Path) -> None:

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from asd.audio.features import FEATURE_SUFFIX
 from asd.cli import options as shared
 from asd.cli import tables
 from asd.errors import AsdError, SilentRecordingError
@@ -42,6 +43,10 @@ def score(options: Namespace) -> int:
     as_json = bool(options.out) and options.out.suffix.lower() == ".json"
     check_output(options.out, ",".join(SCORE_COLUMNS[:-1]).encode() + rb'|\A\[\s*\{\s*"path": ' * as_json)
     detector, clips = shared.detector_from(options), shared.clips_from(options)
+    own = [clip for clip in clips if not detector.is_for_another(clip, options.machine)]
+    if 0 < len(own) < len(clips):
+        log.info("%d clips of other machines or sections are passed over.", len(clips) - len(own))
+        clips = own
     results = detector.score_clips(clips, options.machine, options.section, options.channel)
     rows = [_row(clip.path, result) for clip, result in zip(clips, results, strict=True)]
     _log_errors(rows)
@@ -71,7 +76,7 @@ def _shown(row: dict[str, Any]) -> list[object]:
     if row["error"]:
         return [row["path"], *[None] * 4, "ERROR", None]
     figures, verdict = [f"{row[key]:.4g}" for key in ("score", "threshold")], row["status"]
-    where = f"{row['start']:.1f}-{row['end']:.1f} s"
+    where = None if row["path"].lower().endswith(FEATURE_SUFFIX) else f"{row['start']:.1f}-{row['end']:.1f} s"
     return [
         row["path"],
         row["machine"],

@@ -10,6 +10,7 @@ from asd.errors import AsdError
 
 _YEAR_FIRST = re.compile(r"(?<!\d)((?:19|20)\d\d)-?(\d\d)-?(\d\d)(?:[T_ -]?(\d\d)[:.-]?(\d\d)(?:[:.-]?(\d\d))?)?(?!\d)")
 _YEAR_LAST = re.compile(r"(?<![\d:./-])(\d\d?)([./-]) ?(\d\d?)\2 ?(?:\d{4}|\d\d)(?!\d)")
+_DOTTED_CLOCK = re.compile(r"(?<=\d\d[ T])\d\d?\.\d\d(?:\.\d\d)?$|(?<=\d\d, )\d\d?\.\d\d(?:\.\d\d)?$")
 
 
 def in_iso_form(texts: Collection[str]) -> dict[str, str]:
@@ -48,7 +49,8 @@ def recording_time(clip: Clip) -> datetime:
         return found
     if clip.time is None:
         return datetime.fromtimestamp(clip.path.stat().st_mtime)
-    cause = "does not show whether the day or the month comes first" if _YEAR_LAST.search(clip.time) else "is no date"
+    is_readable = _YEAR_LAST.search(clip.time) and _parse(clip.time, False)
+    cause = "does not show whether the day or the month comes first" if is_readable else "is no date that asd can read"
     raise AsdError(f"{clip.path}: its time '{clip.time}' in the manifest {cause}; write it as 2026-03-13 10:00")
 
 
@@ -63,6 +65,7 @@ def _parse(text: str, day_first: bool) -> datetime | None:
     """A text that lacks part of the date gives another result with another default."""
     from dateutil import parser  # most commands read no times
 
+    text = _DOTTED_CLOCK.sub(lambda clock: clock[0].replace(".", ":"), re.sub(r"(?i)\s*(Uhr|uur|hrs)\s*$", "", text))
     with contextlib.suppress(ValueError, OverflowError):
         one, other = (parser.parse(text, default=datetime(2000 + n, n, n), dayfirst=day_first) for n in (1, 3))
         if one == other and not re.fullmatch(r"\d{1,7}([.,]\d+)?", text):

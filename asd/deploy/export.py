@@ -24,7 +24,7 @@ from asd.audio import (
     open_input,
 )
 from asd.audio.cancellation import cancel
-from asd.data import Clip, examine_all
+from asd.data import Clip, Unit, examine_all
 from asd.deploy import graphs
 from asd.deploy.checking import probe_signals, whole_model, write_checked
 from asd.deploy.model_file import CANCEL, DECIDE, WINDOW, Settings
@@ -93,7 +93,12 @@ class _Decide(nn.Module):
 
 
 def export(
-    section: SectionDetector, out: Path, clips: Sequence[Path] = (), status: bool = False, quick: bool = False
+    section: SectionDetector,
+    out: Path,
+    clips: Sequence[Path] = (),
+    status: bool = False,
+    quick: bool = False,
+    others: Sequence[Unit] = (),
 ) -> float:
     """Write the model, if it agrees with the detector on test signals and on the given clips.
 
@@ -103,6 +108,7 @@ def export(
         clips: Real recordings to check on.
         status: Give the model a third output, the index of the status.
         quick: Note in the file that the detector was a quick trial.
+        others: The detector's other sections, whose files the model must not take for its own.
 
     Returns:
         The largest difference between the scores, in deviations of the normal scores.
@@ -113,7 +119,7 @@ def export(
     audio = section.audio
     require_all(examine_all([Clip(path) for path in clips], audio.channel))
     probes = _feature_probes(audio, clips) if isinstance(audio, FeatureSettings) else _audio_probes(section, clips)
-    metadata, check = _metadata(section, status, quick), partial(_largest_difference, section, probes, out)
+    metadata, check = _metadata(section, status, quick, others), partial(_largest_difference, section, probes, out)
     if _is_branchless(section):
         with suppress(_DisagreesError):  # the quicker exporter is trusted only as far as it is checked
             return write_checked(_model(section, status, branchless=True), out, metadata, check)
@@ -145,7 +151,7 @@ def _is_branchless(section: SectionDetector) -> bool:
     return views and all(type(leaf.scorer) in (Level, Neighbours, Pauses) for leaf in section.tree.leaves())
 
 
-def _metadata(section: SectionDetector, status: bool, quick: bool) -> dict[str, object]:
+def _metadata(section: SectionDetector, status: bool, quick: bool, others: Sequence[Unit]) -> dict[str, object]:
     audio, decision = section.audio, section.decision
     metadata: dict[str, object] = {**section.unit._asdict(), "threshold": section.threshold_for()}
     metadata["false_alarm_rate"] = section.false_alarm_rate
@@ -164,6 +170,7 @@ def _metadata(section: SectionDetector, status: bool, quick: bool) -> dict[str, 
         quietest=decision.quietest,
         omitted=list(section.omitted),
         quick=quick,
+        others=list(others),
     )
     return metadata | settings.as_metadata()
 
@@ -195,7 +202,7 @@ def _audio_probes(section: SectionDetector, clips: Sequence[Path]) -> list[tuple
 def _feature_probes(shape: FeatureSettings, clips: Sequence[Path]) -> list[tuple[Input, Wave]]:
     rng, size = np.random.default_rng(0), (shape.bins, shape.frames)
     sources = [open_input(path) for path in clips]
-    sources += [as_features(scale * rng.normal(size=size), f"noise of deviation {scale}") for scale in (0, 1, 100)]
+    sources += [as_features(scale * rng.normal(size=size), f"noise of deviation {scale}") for scale in (1e-6, 1, 100)]
     return [(source, next(shape.windows(source, FRAME_RATE))[1]) for source in sources]
 
 

@@ -61,6 +61,8 @@ class Settings:
     """The stretch that each subset leaves out."""
     quick: bool
     """Whether the detector was a quick trial."""
+    others: list[tuple[str, str]]
+    """The detector's other machines and sections."""
 
     def as_metadata(self) -> dict[str, str]:
         """Write the settings as a model's property.

@@ -89,4 +89,6 @@ class ExportedDetector(BaseDetector[ExportedSection]):
             The detector.
         """
         file = ModelFile(Path(path))
-        return cls([ExportedSection(file)], {"quick": file.settings.quick})
+        return cls(
+            [ExportedSection(file)], {"quick": file.settings.quick}, [Unit(*own) for own in file.settings.others]
+        )

@@ -28,11 +28,12 @@ class BaseDetector(Generic[Section]):
     Args:
         sections: The detector of each machine and section.
         recipe: The settings that it was trained with, for people to read.
+        others: Sections that it knows of and cannot score, as an exported model knows the rest of its detector.
     """
 
-    def __init__(self, sections: Iterable[Section], recipe: dict[str, Any]) -> None:
+    def __init__(self, sections: Iterable[Section], recipe: dict[str, Any], others: Iterable[Unit] = ()) -> None:
         self.sections = {section.unit: section for section in sections}
-        self.recipe = recipe
+        self.recipe, self.others = recipe, set(others)
 
     @property
     def units(self) -> list[Unit]:
@@ -169,17 +170,40 @@ class BaseDetector(Generic[Section]):
         Returns:
             That section's detector.
         """
-        machines = {unit.machine for unit in self.sections}
-        if machine is None and clip and (clip.machine in machines or not clip.machine_is_guess):
-            machine = clip.machine
-        elif machine is None and clip:  # a plain folder may have a subfolder for each machine
-            machine = next((folder.name for folder in clip.path.absolute().parents if folder.name in machines), None)
-        machine = _choose("machine", machine, machines)
+        if machine is None and clip:
+            machine = self._machine_of(clip)
+        machine = _choose("machine", machine, {unit.machine for unit in self.sections})
         if section is None and clip:
             section = clip.section
         sections = {unit.section for unit in self.sections if unit.machine == machine}
         section = _choose("section", None if section is None else section_name(str(section)), sections)
         return self.sections[Unit(machine, section)]
+
+    def is_for_another(self, clip: Clip, machine: str | None = None) -> bool:
+        """Tell whether a clip's path assigns it to a known machine or section that is not being scored.
+
+        Args:
+            clip: The clip.
+            machine: The only machine that is scored. By default they all are.
+
+        Returns:
+            Whether to pass it over among clips of the right machine.
+        """
+        named, wanted = self._machine_of(clip), {machine} if machine else {unit.machine for unit in self.sections}
+        if named in self._known_machines - wanted:
+            return True
+        return len(wanted) == 1 and (named or min(wanted), clip.section) in self.others
+
+    @property
+    def _known_machines(self) -> set[str]:
+        return {unit.machine for unit in (*self.sections, *self.others)}
+
+    def _machine_of(self, clip: Clip) -> str | None:
+        """A plain folder may have a subfolder for each machine."""
+        machines = self._known_machines
+        if clip.machine in machines or not clip.machine_is_guess:
+            return clip.machine
+        return next((folder.name for folder in clip.path.absolute().parents if folder.name in machines), None)
 
 
 def _choose(kind: str, name: str | None, known: set[str]) -> str:

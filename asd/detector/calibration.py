@@ -69,6 +69,7 @@ def calibrate(section: SectionDetector) -> None:
         faintest=faintest,
         untested=isinstance(section.audio, AudioSettings) and not faintest,
         known_faults=_known_faults(section, collected),
+        not_learned=bool(section.commissioning and section.commissioning.not_learned),
     )
 
 

@@ -1,5 +1,6 @@
 """Whether a section's detector can be trusted, and if not, what to do about it."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -48,6 +49,8 @@ class Commissioning:
     """Whether most takes are one window, so that they may be parts of longer ones."""
     untested: bool = False
     """Whether the detector is of audio and has no self-test, as in format 1."""
+    not_learned: bool = False
+    """Whether most of its members are networks that ended no better than chance."""
 
     @classmethod
     def of(cls, takes: Sequence[int], held_out: int, false_alarm_rate: float, in_sample: bool) -> "Commissioning":
@@ -71,7 +74,7 @@ class Commissioning:
     @property
     def state(self) -> Literal["ready", "record more", "unusable"]:
         """Whether the detector is `ready`, needs more recordings, or is `unusable`."""
-        return "unusable" if self._blindness() else "record more" if self.advice else "ready"
+        return "unusable" if self.not_learned or self._blindness() else "record more" if self.advice else "ready"
 
     @property
     def advice(self) -> list[str]:
@@ -87,6 +90,8 @@ class Commissioning:
                 "The healthy recordings differ too much. Remove any that are faulty, record closer to the machine, and "
                 "give each speed, load and background at least two takes."
             )
+        if self.not_learned:
+            advice.append("Its training ended no better than chance. Train for longer, or use the default recipe.")
         if self.takes < ENOUGH_TAKES:
             advice.append(
                 f"There {'is 1 independent take' if self.takes == 1 else f'are {self.takes} independent takes'}, so "
@@ -95,16 +100,23 @@ class Commissioning:
                 "Files count as one take if the sound of each runs on into the next."
             )
         if self.lone_takes:
+            other, places = (
+                "take" if self.takes > 1 else "stretch",
+                ", or the one in ".join(dict.fromkeys(self.lone_takes)),
+            )
             advice.append(
-                f"No other take sounds like the one in {', or the one in '.join(dict.fromkeys(self.lone_takes))}. If "
+                f"No other {other} sounds like the one in {places}. If "
                 "it is faulty, remove it. If it is a speed, load or temperature of its own, record that once more."
             )
         if self.in_sample:
             advice.append("No clip was held out of training, so expect more false alarms than asked for.")
         elif self.held_out < self.needed:
+            remedy = f"Record {self.needed / self.held_out:.2g} times as much in all."
+            if self.takes >= 4 * self.needed:  # a network was trained on the others
+                remedy = f"Train with data.holdout at {math.ceil(125 * self.needed / self.takes) / 100:g} or more."
             advice.append(
                 f"The false-alarm rate needs {self.needed} held-out clips and there are {self.held_out}, so the "
-                f"threshold is an estimate. Record {self.needed / self.held_out:.2g} times as much in all."
+                f"threshold is an estimate. {remedy}"
             )
         if self.untested:
             advice.append("Train it again from the recordings to get a self-test.")
@@ -129,7 +141,7 @@ class Commissioning:
             levels = (f"{kind} {'missed' if level is None else f'{level} dB'}" for kind, level in self.faintest.items())
             yield f"Faintest added fault that it catches, against the machine's level: {', '.join(levels)}."
         else:
-            yield "Its sensitivity is untested, since the self-test adds faults to the training audio."
+            yield "Its sensitivity is untested, since it was made without the audio that the self-test adds faults to."
         if self.known_faults:
             yield f"It finds {sum(self.known_faults)} of {len(self.known_faults)} known faults."
         if self.single_clips and self.faintest:

@@ -30,6 +30,7 @@ def fit_section(
     to_keep: bool = True,
     tolerance: Tolerance | None = None,
     known_faults: Sequence[Clip] = (),
+    not_learned: bool = False,
 ) -> SectionDetector:
     """Run the networks over a section's normal windows, fit the scorers, and set the threshold.
 
@@ -45,6 +46,7 @@ def fit_section(
         to_keep: Also keep spectrograms for explanations, and run the self-test. Validation needs neither.
         tolerance: The harmless changes that should raise no alarm.
         known_faults: Labelled anomalies, whose recall is reported. They change nothing in the detector.
+        not_learned: Report that its networks ended no better than chance.
 
     Returns:
         The section's detector.
@@ -70,4 +72,5 @@ def fit_section(
         sources={window.recording.digest: str(window.clip.path.absolute()) for window in windows},
     )
     calibrate(section)
+    section.commissioning = section.commissioning and replace(section.commissioning, not_learned=not_learned)
     return section

@@ -25,6 +25,7 @@ _SUSPECT_DEVIATIONS = 2.5
 _FENCE = 1.0  # times the distance from the median to the highest usual score, beyond that score
 _FENCE_SCORES = 16  # among fewer, one window is too large a share to be called rare, so the fence moves far out
 _GAP = 3.0  # the same for scores with a long tail, beyond the highest usual score itself
+_MANY_WINDOWS = 500  # among fewer, the bands' medians and spreads need the subsets as further samples
 _MOST_REFERENCES = 1000  # windows; screening against all of them would take quadratic time
 
 
@@ -107,7 +108,8 @@ def screen(tree: Fusion, collected: CalibrationSet) -> Screening:
 
     suspects = numbers[:0]
     if most := few(int(counted.sum())):
-        scores = CrossFit(whole, excluded, skip=max(round(share * most) - 1, 1)).scores(tree)[:, 0]
+        judged = whole if counted.sum() >= _MANY_WINDOWS else by_window
+        scores = CrossFit(judged, excluded, skip=max(round(share * most) - 1, 1)).scores(tree)[:, 0]
         middle = scores[counted].median()
         far = scores > middle + _SUSPECT_DEVIATIONS * 1.4826 * (scores[counted] - middle).abs().median()
         rows = torch.nonzero(counted & far & ~torch.isin(numbers, exempt))[:, 0]

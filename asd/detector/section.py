@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from asd.audio import AudioSettings, InputSettings, Wave
+from asd.audio.features import FLAT_FROM
 from asd.audio.silence import MOMENTS, SILENCE
 from asd.data import Unit, Window
 from asd.detector.base_section import BaseSection
@@ -185,6 +186,8 @@ class SectionDetector(BaseSection):
         scores = self.scale.compress(torch.stack(lasting_and_passing(subsets), 1))
         lasting, passing = scores.double().unbind(1)
         if not isinstance(self.audio, AudioSettings):
+            if self.audio.bins * self.audio.frames >= FLAT_FROM:
+                lasting = torch.where(batch.amax((1, 2)) > batch.amin((1, 2)), lasting, SILENT_SCORE)
             return torch.stack([lasting, passing, torch.zeros_like(lasting)], 1)
         moment = self.sample_rate // MOMENTS
         moments = frames_of(batch, moment, moment)

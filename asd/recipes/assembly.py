@@ -31,6 +31,9 @@ def assemble(plan: Plan, false_alarm_rate: float, device: torch.device) -> Detec
         parts = _Parts(unit, windows, device)
         tree = rooted(parts.node(plan.trees[unit]))
         faults = [clip for clip in plan.known_faults if clip.unit == unit]
+        failed = [
+            isinstance(own, TrainedLeaf) and bool(own.fit.failure_to_learn()) for own in plan.trees[unit].leaves()
+        ]
         sections.append(
             fit_section(
                 tree,
@@ -42,6 +45,7 @@ def assemble(plan: Plan, false_alarm_rate: float, device: torch.device) -> Detec
                 parts.replays,
                 tolerance=plan.tolerances[unit],
                 known_faults=faults,
+                not_learned=2 * sum(failed) > len(failed),
             )
         )
         for network in parts.networks.values():

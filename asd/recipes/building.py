@@ -71,6 +71,8 @@ def build(
             check_scorer(described, network.output_names, network.classes, unit)
             tree = rooted(snapshot_mean("network", networks, described, own_classes(network.classes, unit)))
             held_out = [] if trained.trained_on is None else held_out_of(windows, trained.trained_on)
-            sections.append(fit_section(tree, networks, windows, held_out, device, false_alarm_rate))
+            sections.append(
+                fit_section(tree, networks, windows, held_out, device, false_alarm_rate, not_learned=note.is_file())
+            )
         Detector(sections, {"name": checkpoint.name}).save(out)
     return Detector.load(out, device)

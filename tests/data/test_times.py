@@ -28,6 +28,9 @@ def test_recording_times():
     [
         ["04.03.2026 22:00"],
         ["4.3.26 22:00"],
+        ["04.03.2026 22.00"],
+        ["04.03.2026, 22.00.00"],
+        ["04.03.2026 22:00 Uhr"],
         ["3/4/2026 10:00 PM", "3/13/2026 10:00"],
         ["04/03/2026 22:00", "13/03/2026 10:00"],
         ["2026-03-04T22:00:00"],
@@ -49,6 +52,7 @@ def test_times_as_people_write_them(cells):
         (["10:00"], "is no date"),
         (["46085"], "is no date"),
         (["morning"], "is no date"),
+        (["13.03.2026 early"], "is no date"),
     ],
 )
 def test_a_time_that_cannot_be_read_is_named_and_never_replaced_by_the_files(cells, cause):

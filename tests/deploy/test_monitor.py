@@ -158,3 +158,11 @@ def test_another_file_is_not_taken_for_a_history(cli, saved, healthy):
         before = Path(name).read_bytes()
         assert name in cli("monitor", saved, healthy, "--once", "--history", name, status=1).err
         assert Path(name).read_bytes() == before
+
+
+def test_the_monitor_takes_a_channel_and_refuses_a_narrow_stream_at_once(cli, saved):
+    write("in/two.wav", np.stack([sound(100, "impacts"), sound(100)], 1))
+    for channel, status in (0, "anomalous"), (1, "normal"):
+        out = cli("monitor", saved, "in", "--once", "--settle", 0, "--channel", channel).out
+        assert json.loads(out)["status"] == status
+    assert "record at 16000 Hz" in cli("monitor", saved, "-", "--rate", 8000, status=1).err

@@ -221,3 +221,21 @@ def test_half_an_hour_takes_no_more_memory_than_a_minute(exported_file):
 
     minute = sound(100, seconds=60)
     assert peak(30) < peak(1) + 20  # the samples alone are 115 MB
+
+
+def test_the_files_of_the_detectors_other_machine_are_passed_over(cli):
+    for machine, kind in ("pump", "tonal"), ("press", "impulsive"):
+        for seed in range(6):
+            write(f"data/{machine}/train/section_00_source_train_normal_{seed:04d}.wav", sound(seed, kind=kind))
+        write(f"site/{machine}/now.wav", sound(100, seconds=8, kind=kind))
+    cli("train", "data", "--out", "both")
+    cli("export", "both", "--machine", "pump", "--out", "pump.bin")
+    for detector in ["pump.bin"], ["both", "--machine", "pump"]:
+        cli("score", *detector, "site", "--out", "scores.csv")
+        assert [row["path"] for row in rows("scores.csv")] == ["site/pump/now.wav"]
+        run = cli("monitor", *detector, "site", "--once", "--settle", 0)
+        assert {json.loads(line)["source"] for line in run.out.splitlines()} == {"site/pump/now.wav"}
+        assert "passed over" in run.err
+    assert "unknown machine 'press'" in cli("score", "pump.bin", "site/press", status=1).err
+    assert "ANOMALOUS" in cli("score", "pump.bin", "site/press", "--machine", "pump").out
+    assert "anomalous" in cli("monitor", "pump.bin", "site/press", "--machine", "pump", "--once", "--settle", 0).out

@@ -49,6 +49,21 @@ def test_the_default_trains_scores_and_exports(cli, kind):
     scores, _ = onnxruntime.InferenceSession("m.onnx").run(None, {"features": batch})
     assert scores.tolist() == pytest.approx([float(given[Path(path).name]["score"]) for path in paths], abs=1e-3)
 
+    np.save("dead.npy", flat := np.full(SHAPES[kind], batch.mean()))
+    cli("score", "d", "dead.npy", "--section", "00", "--out", "dead.csv", status=1)
+    assert rows("dead.csv")[0]["status"] == "dead microphone"
+    assert onnxruntime.InferenceSession("m.onnx").run(None, {"features": flat.reshape(batch[:1].shape)})[1].all()
+
+
+def test_a_detector_whose_network_learned_nothing_is_unusable_also_after_an_update(cli, manifest):
+    settings = {"members.mlp.min_clips": 1, "trainer.max_epochs": 1, "model.lr": 0, "output": "dense"}
+    settings |= {"members.mlp.model.objectives": [{"class_path": "asd.training.SquaredError"}]}
+    report = asd.train(manifest, "d", recipe="best", settings=settings).profile(section="00").commissioning
+    assert report.state == "unusable"
+    assert "no better than chance" in " ".join(report.advice)
+    cli("update", "d", "--false-alarm-rate", 0.1)
+    assert asd.Detector.load("d").profile(section="00").commissioning.state == "unusable"
+
 
 def test_fit_and_build(cli, manifest):
     assert "take the place of STgram" in cli("fit", *SMALL_TDNN, "--data.root", manifest, "--trainer.max_epochs", 1).err
@@ -76,12 +91,13 @@ def test_wang_drops_what_needs_audio_and_is_benchmarked_and_tuned(cli, manifest)
 @pytest.mark.parametrize(
     ("array", "cause"),
     [
-        (np.zeros((13, 4)), "13 by 4"),
+        (np.eye(13, 4), "13 by 4"),
+        (np.zeros((12, 4)), "every value is 0"),
         (np.full((12, 4), np.nan), "NaN"),
         (np.zeros((2, 12, 4)), "bins by frames or one vector"),
         (np.array([{}]), "not an array of numbers"),
     ],
-    ids=["shape", "nan", "three dimensions", "objects"],
+    ids=["shape", "dead sensor", "nan", "three dimensions", "objects"],
 )
 def test_a_bad_array_is_named_in_training_and_scoring(manifest, array, cause):
     detector = asd.train(manifest)

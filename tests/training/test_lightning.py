@@ -229,7 +229,9 @@ def test_build_repeats_that_a_fit_with_averaging_ended_at_chance(cli, fit, tiny)
     note = (RUN / "not_learned.txt").read_text()
     assert "averaged weights may lag" in note
     build = ["build", checkpoint_in(RUN), tiny / "tonal", "--out"]
-    assert f"no better than chance: {note}." in cli(*build, "first").err
+    first = cli(*build, "first")
+    assert f"no better than chance: {note}." in first.err
+    assert "UNUSABLE" in first.out
     (RUN / "not_learned.txt").unlink()
     assert "chance" not in cli(*build, "second").err
 
