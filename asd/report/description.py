@@ -16,7 +16,6 @@ from asd.report.runs import runs
 _TONE_DB, _TONE_CELLS = 6.0, 24  # a tone's height above its surroundings, and the widest mark that is called one
 _MOVE = 0.25  # the largest share by which a tone is said to have moved
 _LONE_DB = 20.0  # by which a tone must exceed the other changes in a wider mark
-_FAINT = 0.03  # of a band's power; a swing this small may be in healthy sound unseen by a coarse spectrogram
 _PLAIN_DB = 3.0  # a change of the mean level that is named even if another view gave more of the score
 
 
@@ -55,7 +54,9 @@ class Describer:
         """
         edges = self.window.edges
         if part.level:
-            return Region(0, self.seconds, edges[0], edges[-1], self.window.gain, "level")
+            # It is told against the window that is shown, less what the marked bands add to the level.
+            gain = self.sound.level_change - self.sound.offset * bool(self.marks.mask.cells.any())
+            return Region(0, self.seconds, edges[0], edges[-1], gain, "level")
         if part.pause:
             usual, strike = np.quantile(self.sound.levels.mean(0), [0.3, 0.97])
             return Region(*envelopes.longest_pause(self.sound.levels), edges[0], edges[-1], usual - strike, "pause")
@@ -140,24 +141,23 @@ class Describer:
         return float(low + np.abs(np.fft.rfft(self.sound.samples)[low : high + 1]).argmax()) / self.seconds
 
     def _rhythm(self, region: Region, cells: slice) -> Region | None:
-        view, bins = next((own for own in self.window.views if own.layout.rates is not None), None), self._bins(region)
+        band = region.low, region.high
+        if not (
+            rhythm := envelopes.odd_rhythm(self.sound.samples, self.maker.rate, band, self._pulsing(region, cells))
+        ):
+            return None
+        kind: Kind = "impacts" if rhythm.is_sharp else "pulsing"
+        return replace(region, kind=kind, hertz=(rhythm.rate,), is_new=rhythm.is_new)
 
-        def excess(rate: float, drift: float) -> float:
-            nearby = rate * np.linspace(1 - drift, 1 + drift, 65)
-            if view is None or (rates := view.layout.rates) is None:
-                own = envelopes.pulsing(self.sound.levels[bins], np.array([rate]))
-                return float(20 * np.log10((own + 1e-9) / (envelopes.pulsing(self.healthy[bins], nearby) + _FAINT)))
-            weights = view.layout.cover[:: len(rates), cells].sum(1)
-            bands = (
-                part.reshape(-1, len(rates))[weights >= 0.25 * weights.max()] for part in (view.values, view.healthy)
-            )
-            return max(
-                float(np.interp(rate, rates, own) - np.interp(nearby, rates, usual).max())
-                for own, usual in zip(*(part.numpy() for part in bands), strict=True)
-            )
-
-        rhythm = envelopes.new_rhythm(self.sound.samples, self.maker.rate, (region.low, region.high), excess)
-        return rhythm and replace(region, kind="impacts" if rhythm.is_sharp else "pulsing", hertz=(rhythm.rate,))
+    def _pulsing(self, region: Region, cells: slice) -> envelopes.Comparison:
+        for view in self.window.views:
+            if (rates := view.layout.rates) is not None:
+                weights = view.layout.cover[:: len(rates), cells].sum(1).numpy()
+                bands = weights >= 0.25 * weights.max()
+                own, usual = (part.numpy().reshape(-1, len(rates))[bands] for part in (view.values, view.healthy))
+                return envelopes.Modulations(own, usual, rates, weights[bands])
+        bins, window = self._bins(region), self.maker.window.numpy()
+        return envelopes.Spectrograms(self.sound.levels[bins], self.healthy[bins], window, self.maker.rate)
 
     def _bins(self, region: Region) -> slice:
         """Find the rows of the spectrogram that a region covers."""

@@ -1,7 +1,6 @@
 """What a band's level does over time: the rate at which it pulses, a burst, or a pause."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,6 +12,8 @@ _SLOWEST, _FASTEST, _FEWEST_PULSES = 1.5, 110.0, 4
 _PROMINENT = 4.0  # times the amplitude of the envelope's spectrum around a line
 _STEP = 0.05  # Hz
 _NEW_DB, _DRIFT = 4.0, 0.3  # a healthy rhythm that has only become up to 30% faster or slower is not new
+_FAINT = 0.03  # of a band's power; a swing this small may be in healthy sound unseen by a coarse spectrogram
+_AROUND = 4  # values of a modulation spectrum on each side of a line
 
 
 class Rhythm(NamedTuple):
@@ -22,19 +23,81 @@ class Rhythm(NamedTuple):
     """In Hz."""
     is_sharp: bool
     """Whether the pulses are short against their period, as impacts are."""
+    is_new: bool
+    """Whether healthy sound has no such rhythm near that rate. Otherwise it has a weaker one."""
 
 
-def new_rhythm(
-    samples: Wave, rate: int, band: tuple[float, float], excess: Callable[[float, float], float]
-) -> Rhythm | None:
-    """Find the strongest rhythm in a band that healthy sound lacks, from the lines in its envelope's spectrum.
+class Comparison(Protocol):
+    """A band's pulsing beside that of healthy sound."""
+
+    def is_known(self, rate: float) -> bool:
+        """Tell whether healthy sound pulses near a rate in Hz."""
+
+    def excess(self, rate: float, drift: float) -> float:
+        """Give the dB by which the pulsing at a rate exceeds any healthy one within the share `drift` of that rate."""
+
+
+class Modulations(NamedTuple):
+    """A `Comparison` of modulation spectra in dB, of shape (bands, rates)."""
+
+    own: np.ndarray
+    healthy: np.ndarray
+    rates: np.ndarray
+    weights: np.ndarray
+    """How much of each band is marked."""
+
+    def is_known(self, rate: float) -> bool:
+        """Look for a healthy line that stands out by as much as a new one must."""
+        usual = np.average(self.healthy, 0, self.weights)
+        floors = [np.quantile(usual[max(own - _AROUND, 0) : own + _AROUND + 1], 0.4) for own in range(len(usual))]
+        return bool(np.interp(_nearby(rate, _DRIFT), self.rates, usual - floors).max() > _NEW_DB)
+
+    def excess(self, rate: float, drift: float) -> float:
+        """A new rhythm may lie in any of the bands, and one that healthy sound has must be stronger over them all."""
+        nearby = _nearby(rate, drift)
+        if drift and self.is_known(rate):  # a line at another rate is split differently between two values
+            own, usual = (
+                10 * np.log10(self.weights @ (10 ** (part[:, 1:] / 10) + 10 ** (part[:, :-1] / 10)))
+                for part in (self.own, self.healthy)
+            )
+            pairs = (np.searchsorted(self.rates, nearby) - 1).clip(0, len(own) - 1)
+            return float(own[pairs[len(pairs) // 2]] - usual[pairs].max())
+        return max(
+            float(np.interp(rate, self.rates, own) - np.interp(nearby, self.rates, usual).max())
+            for own, usual in zip(self.own, self.healthy, strict=True)
+        )
+
+
+class Spectrograms(NamedTuple):
+    """A `Comparison` of a band of two coarse spectrograms in dB. Rates above 16 Hz show weakly, as their aliases."""
+
+    own: np.ndarray
+    healthy: np.ndarray
+    window: np.ndarray
+    """The window of each frame."""
+    sample_rate: int
+
+    def is_known(self, rate: float) -> bool:
+        """Look for a healthy swing that stands out from those at all rates."""
+        floor = np.median(_swings(self.healthy, np.linspace(_SLOWEST, 0.5 / HOP_SECONDS, 65)))
+        return bool(_swings(self.healthy, _nearby(rate, _DRIFT)).max() > _PROMINENT * floor)
+
+    def excess(self, rate: float, drift: float) -> float:
+        """Allow for the frames' smoothing, under which a rhythm would seem to grow as it slows down."""
+        nearby = _nearby(rate, drift)
+        kept = _amplitudes(self.window**2, nearby / self.sample_rate) + 1e-12
+        usual = (_swings(self.healthy, nearby) + _FAINT) * np.maximum(kept[len(kept) // 2] / kept, 1)
+        return float(20 * np.log10((_swings(self.own, np.array([rate]))[0] + 1e-9) / usual.max()))
+
+
+def odd_rhythm(samples: Wave, rate: int, band: tuple[float, float], comparison: Comparison) -> Rhythm | None:
+    """Find the strongest rhythm in a band that is new or clearly stronger, from the lines in its envelope's spectrum.
 
     Args:
         samples: The window.
         rate: Its sample rate.
         band: The lowest and the highest frequency in Hz.
-        excess: Takes a rate and a share of it. It gives the dB by which the pulsing at that rate exceeds any within
-            that share in healthy sound.
+        comparison: The band beside healthy sound.
 
     Returns:
         The rhythm, or None if there is no clear one.
@@ -60,33 +123,23 @@ def new_rhythm(
     inner = np.flatnonzero((rates >= slowest) & (rates <= min(_FASTEST, band[1] - band[0])))
     tops = inner[(lines[inner] > lines[inner - 1]) & (lines[inner] >= lines[inner + 1])]
     candidates = (index for index in tops[np.argsort(-lines[tops])][:24] if is_line(index))
-    strongest = next((index for index in candidates if excess(rates[index], _DRIFT) > _NEW_DB), None)
+    strongest = next((index for index in candidates if comparison.excess(rates[index], _DRIFT) > _NEW_DB), None)
     if strongest is None:
         return None
 
     def belongs(near: float) -> bool:
         index = peak(near)
-        return bool(lines[index] > 0.3 * lines[strongest]) and is_line(index) and excess(near, 0) > _NEW_DB / 2
+        return (
+            bool(lines[index] > 0.3 * lines[strongest]) and is_line(index) and comparison.excess(near, 0) > _NEW_DB / 2
+        )
 
     found = float(rates[strongest])  # it may be an overtone of the rhythm
     orders = range(max(int(found / slowest), 1), 0, -1)
     pulses = found / next(n for n in orders if all(belongs(found * k / n) for k in range(1, min(n, 4))))
-    return Rhythm(pulses, all(lines[peak(pulses * k)] > 0.4 * lines[peak(pulses)] for k in (2, 3)))
-
-
-def pulsing(levels: np.ndarray, rates: np.ndarray) -> float:
-    """Measure how strongly a band of a stored spectrogram pulses. Rates above 16 Hz show weakly, as their aliases.
-
-    Args:
-        levels: The band in dB, of shape (bins, frames).
-        rates: Some rates in Hz.
-
-    Returns:
-        The largest swing at any of them, as a share of the band's mean power.
-    """
-    power = (10 ** (levels / 10)).mean(0)
-    waves = np.exp(2j * np.pi * np.outer(rates, np.arange(len(power)) * HOP_SECONDS))
-    return float(np.abs(waves @ (power / power.mean() - 1)).max() / len(power))
+    is_sharp = all(lines[peak(pulses * k)] > 0.4 * lines[peak(pulses)] for k in (2, 3))
+    # Healthy sound may swell smoothly near that rate and have no impacts, so their overtone tells.
+    strikes_anew = is_sharp and not comparison.is_known(2 * pulses) and comparison.excess(2 * pulses, _DRIFT) > _NEW_DB
+    return Rhythm(pulses, is_sharp, strikes_anew or not comparison.is_known(pulses))
 
 
 def burst(levels: np.ndarray, healthy: np.ndarray) -> tuple[float, float] | None:
@@ -122,3 +175,19 @@ def longest_pause(levels: np.ndarray) -> tuple[float, float]:
     strikes = np.r_[-1, np.flatnonzero(loudness > (usual + strike) / 2), len(loudness)]
     longest = np.diff(strikes).argmax()
     return (strikes[longest] + 1) * HOP_SECONDS, (strikes[longest + 1] + 1) * HOP_SECONDS
+
+
+def _nearby(rate: float, drift: float) -> np.ndarray:
+    """The rate itself is the middle one."""
+    return rate * np.linspace(1 - drift, 1 + drift, 65)
+
+
+def _swings(levels: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    """Measure how strongly a band of a spectrogram pulses at each rate, as a share of its mean power."""
+    power = (10 ** (levels / 10)).mean(0)
+    return _amplitudes(power / power.mean() - 1, rates * HOP_SECONDS)
+
+
+def _amplitudes(values: np.ndarray, cycles: np.ndarray) -> np.ndarray:
+    """Give the spectrum at some numbers of cycles per value."""
+    return np.abs(np.exp(2j * np.pi * np.outer(cycles, np.arange(len(values)))) @ values) / len(values)

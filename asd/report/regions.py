@@ -1,7 +1,7 @@
 """A mark on a recording, and the sentence that tells a technician about the marks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from asd.detector.verdict import Verdict
@@ -29,6 +29,8 @@ class Region:
     kind: Kind
     hertz: tuple[float, ...] = ()
     """A tone's frequency, a moved tone's healthy and present one, or the rate of impacts or pulsing."""
+    is_new: bool = True
+    """For impacts or pulsing, whether healthy sound has none near that rate. Otherwise its own are weaker."""
 
     @property
     def is_less(self) -> bool:
@@ -47,7 +49,7 @@ class Region:
         """
         numbers = start + self.start, min(start + self.end, end), self.low, self.high, self.decibels
         first, last, low, high, decibels = map(float, numbers)
-        return Region(first, last, low, high, decibels, self.kind, self.hertz)
+        return replace(self, start=first, end=last, low=low, high=high, decibels=decibels)
 
 
 def words(region: Region, *alike: Region) -> str:
@@ -63,19 +65,20 @@ def words(region: Region, *alike: Region) -> str:
     band, is_up = _bands(sorted((own.low, own.high) for own in (region, *alike))), region.decibels > 0
     change, hertz = f"{abs(region.decibels):.0f} dB {'louder' if is_up else 'quieter'}", region.hertz
     when = f"from {region.start:.1f} to {region.end:.1f} s"
+    novelty = "new" if all(own.is_new for own in (region, *alike)) else "stronger"
     match region.kind:
         case "features":
             first, last = int(region.low), int(region.high) - 1
             rows = f"rows {first} to {last}" if last > first else f"row {first}"
             return f"{'higher' if is_up else 'lower'} values in {rows}, by {abs(region.decibels):.2g} on average"
         case "level":
-            return f"the whole sound is {change}"
+            return f"the whole sound is {change} than the nearest healthy recording"
         case "pause":
             return f"a missing or late strike, with a pause {when}"
         case "impacts":
-            return f"new impacts {band}, about {_rounded(hertz[0], 2)} a second"
+            return f"{novelty} impacts {band}, about {_rounded(hertz[0], 2)} a second"
         case "pulsing":
-            return f"a new pulsing {band}, about {_rounded(hertz[0], 2)} times a second"
+            return f"a {novelty} pulsing {band}, about {_rounded(hertz[0], 2)} times a second"
         case "new tone":
             return f"a new tone at {_frequency(hertz[0])}, {change} than the healthy sound there"
         case "moved tone":

@@ -5,6 +5,7 @@ import io
 import os
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,8 @@ import asd
 from asd.audio import open_array, open_file
 from asd.deploy.server import create_app
 from asd.detector.prediction import predict
+from asd.detector.spectrograms import CoarseSpectrogram
+from asd.report.envelopes import Spectrograms, odd_rhythm
 from asd.report.explanation import explain
 from asd.report.pictures import draw
 from asd.synthetic import Fault, Machine
@@ -154,6 +157,69 @@ def test_a_clip_that_is_flagged_for_its_level_gets_no_box(detector, decibels, wo
     assert (region.kind, region.decibels) == ("level", pytest.approx(decibels, abs=2.5))
     assert f"the whole sound is {abs(region.decibels):.0f} db {words}" in found.sentence.lower()
     assert not draw(found, "a.wav").axes[0].patches
+
+
+@pytest.mark.parametrize(("decibels", "words"), [(10, "10 dB louder"), (-10, "10 dB quieter")])
+def test_the_level_is_told_against_the_healthy_recording_that_is_shown(detector, decibels, words):
+    found = explain(detector.profile(), open_array(sound(3) * 10 ** (decibels / 20), RATE))
+    assert found.healthy.record.name == "0003.wav"
+    assert found.regions[0].decibels == pytest.approx(decibels, abs=0.05)
+    assert f"{words} than the nearest healthy recording" in found.sentence
+
+
+@pytest.mark.parametrize("rate", [16000, 96000])
+def test_no_label_of_the_picture_is_cut_off(detector, rate):
+    found = explain(detector.profile(), open_array(sound(100), RATE))
+    figure = draw(replace(found, frequencies=found.frequencies * rate / RATE), "a.wav")
+    assert figure.get_tightbbox().x0 > 0
+    ticks = min(own.get_window_extent().x0 for own in figure.axes[0].get_yticklabels())
+    assert figure.axes[0].yaxis.label.get_window_extent().x1 < ticks
+
+
+def engine(seed, rate, depths=(0.3, 0.3)):
+    """Noise that pulses from 2 to 4 and from 4 to 7 kHz, each by its own depth."""
+    rng = np.random.default_rng(seed)
+    noise, swing = 0.02 * rng.normal(size=len(TIME)), np.sin(2 * np.pi * (rate * TIME + rng.random()))
+    bands = (noise - filtered(noise, *band, -200) for band in ((2000, 4000), (4000, 7000)))
+    return noise + swing * sum(depth * band for depth, band in zip(depths, bands, strict=True))
+
+
+@pytest.fixture(scope="module")
+def pulsing(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("engine")
+    for seed in range(12):
+        write(folder / f"{seed}.wav", engine(seed, 20))
+    return asd.train(folder).profile()
+
+
+@pytest.mark.parametrize("rate", [16, 17.5, 25])
+@pytest.mark.parametrize("depths", [(0.3, 0.3), (0.5, 0.3)])
+def test_a_rhythm_that_has_changed_its_speed_is_not_called_new(pulsing, rate, depths):
+    found = explain(pulsing, open_array(filtered(engine(100, rate, depths), 2000, 7000, 5), RATE))
+    assert found.regions
+    assert "new" not in found.sentence.lower()
+    assert depths[0] > 0.3 or "stronger" not in found.sentence.lower()
+
+
+@pytest.mark.parametrize(("rate", "words"), [(18, "A stronger pulsing"), (45, "A new pulsing")])
+def test_a_deep_pulsing_is_new_only_far_from_the_healthy_rate(pulsing, rate, words):
+    sentence = explain(pulsing, open_array(engine(100, rate, (0.8, 0.8)), RATE)).sentence
+    assert re.match(rf"{words} .*?, about {rate} times a second", sentence)
+
+
+@pytest.mark.parametrize(
+    ("was", "depth", "rate", "is_new"),
+    [(34, 0.8, 27, None), (12, 0.8, 10, None), (12, 0.2, 10, False), (12, 0, 10, True)],
+)
+def test_spectrograms_alone_also_tell_a_slower_rhythm_from_a_new_one(was, depth, rate, is_new):
+    maker, samples = CoarseSpectrogram(RATE, 2), engine(100, rate, (0.8, 0.8)).astype(np.float32)
+    healthy = engine(0, was, (depth, depth)).astype(np.float32)
+    bins = (maker.frequencies > 2000) & (maker.frequencies < 7000)
+    comparison = Spectrograms(
+        *(maker.levels(own).numpy()[bins] for own in (samples, healthy)), maker.window.numpy(), RATE
+    )
+    rhythm = odd_rhythm(samples, RATE, (2000, 7000), comparison)
+    assert (rhythm and rhythm.is_new) is is_new
 
 
 @pytest.mark.parametrize(("decibels", "words"), [(15, "louder"), (-15, "quieter")])
