@@ -4,20 +4,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
-import numpy as np
-
 from asd.data import Unit
 from asd.report import pictures
 from asd.report.history import History
 from asd.report.pages import data_url
 from asd.report.timeline import (
-    ANOMALOUS,
-    INTERFERENCE,
     NO_DATA,
     NORMAL,
     STOPPED,
     State,
     Timeline,
+    counts_of,
     state_of,
     state_without_times,
 )
@@ -59,11 +56,10 @@ def summarise(unit: Unit, timeline: Timeline, has_times: bool = True, drawn: boo
     Returns:
         The summary.
     """
-    heard, what = timeline.statuses != NO_DATA, "recordings" if timeline.alarms is None else "windows"
-    flagged, passing = (np.sum(timeline.statuses == status) for status in (ANOMALOUS, INTERFERENCE))
-    counts = f"{flagged} of {heard.sum()} {what} anomalous" + f", {passing} with interference" * bool(passing)
+    counts = counts_of(timeline.statuses, "recordings" if timeline.alarms is None else "windows")
     if has_times:
-        summary = Summary(unit, state_of(timeline), trend_of(timeline), _moment(timeline.times[heard][-1]), counts)
+        latest = _moment(timeline.times[timeline.heard][-1]) if timeline.heard.any() else ""
+        summary = Summary(unit, state_of(timeline), trend_of(timeline), latest, counts)
     else:
         summary = Summary(unit, state_without_times(timeline.statuses), Trend("no times of recording"), "", counts)
     if drawn:
@@ -89,7 +85,7 @@ def episode_rows(histories: Mapping[Unit, History], top: int) -> list[dict[str, 
             "machine/section": unit,
             "from": _moment(timeline.times[episode.rows][0]),
             "to": _moment(timeline.times[episode.rows][-1]),
-            "windows": episode.windows,
+            "windows": "" if timeline.statuses[episode.worst] == NO_DATA else episode.windows,
             "worst window": episode.place,
         }
         for episode, unit, timeline in sorted(found, key=lambda own: own[0].rank)[:top]

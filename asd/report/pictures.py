@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from asd.evaluation.plots import COLOURS, new_axes
 from asd.files import legible
-from asd.report.timeline import ANOMALOUS, INTERFERENCE, NORMAL, Timeline
+from asd.report.runs import runs
+from asd.report.timeline import ANOMALOUS, DEAD, ERROR, INTERFERENCE, NO_DATA, NORMAL, STOPPED, URGENCY, Timeline
 from asd.report.trends import Trend, medians
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ _UP, _DOWN = ("#00c8f0", "solid"), ("#5fe03a", "dashed")
 _TICKS = (100, 500, 1000, 2000, 4000, 7000, 12000, 20000, 40000, 80000)
 _MOST_MEMBERS, _MOST_DOTS = 10, 3000
 _DOTS = (NORMAL, "normal", "normal"), (INTERFERENCE, "interference", "training"), (ANOMALOUS, "anomalous", "anomaly")
+_SHADES = {STOPPED: "#c9ced4", NO_DATA: "#f3dc8c", DEAD: "#cdb4e6", ERROR: "#f2b0a6"}
 
 
 def draw(explanation: "Explanation", name: str, headline: bool = True) -> Figure:
@@ -42,7 +44,7 @@ def draw(explanation: "Explanation", name: str, headline: bool = True) -> Figure
     figure = Figure((12, height), dpi=100)  # a fixed layout, since fitting one takes as long as drawing
     bottom, tall = 0.8 / height, 2.6 / height
     clip, normal, shares = (
-        figure.add_axes((x, bottom, w, tall)) for x, w in ((0.06, 0.335), (0.42, 0.335), (0.865, 0.115))
+        figure.add_axes((x, bottom, w, tall)) for x, w in ((0.07, 0.33), (0.425, 0.33), (0.865, 0.115))
     )
     if headline:
         figure.text(0.01, 0.98, textwrap.fill(explanation.sentence, 125), size=12, weight="bold", va="top")
@@ -55,6 +57,7 @@ def draw(explanation: "Explanation", name: str, headline: bool = True) -> Figure
     limits = low, high + 0.1 * (high - low)
     _panel(clip, explanation, levels, explanation.start, _short(name), limits)
     clip.set_ylabel("Hz" if healthy else "row")
+    clip.yaxis.set_label_coords(-0.165, 0.5)
     normal.yaxis.set_visible(False)
     if explanation.frequencies is not None:
         ticks = [tick for tick in _TICKS if tick < explanation.frequencies[-1]]
@@ -67,7 +70,7 @@ def draw(explanation: "Explanation", name: str, headline: bool = True) -> Figure
         _panel(normal, explanation, reference, healthy.span[0] if healthy and healthy.span else 0, title, limits)
     _mark(clip, explanation)
     if explanation.regions:
-        figure.text(0.06, 0.1 / height, _key(explanation), size=9, color="#444444")
+        figure.text(0.07, 0.1 / height, _key(explanation), size=9, color="#444444")
 
     ranked = sorted(explanation.shares.items(), key=lambda item: item[1])[-_MOST_MEMBERS:]
     shares.barh(range(len(ranked)), [100 * share for _, share in ranked], color=COLOURS["normal"])
@@ -80,7 +83,7 @@ def draw(explanation: "Explanation", name: str, headline: bool = True) -> Figure
 
 
 def trend(timeline: Timeline, found: Trend) -> Figure:
-    """Draw scores against the time of recording.
+    """Draw scores against the time of recording, and shade the times that have no score of the running machine.
 
     Args:
         timeline: A machine's verdicts. Of very many, an even sample is drawn.
@@ -99,6 +102,7 @@ def trend(timeline: Timeline, found: Trend) -> Figure:
             size = 7 if len(timeline.times) < 300 else 2
             x, y = _dates(timeline.times[rows]), timeline.excess[rows]
             axes.plot(x, y, ".", markersize=size, color=COLOURS[colour], label=label)
+    _shade(axes, timeline)
     if timeline.running.sum() > 100:
         times, values = medians(timeline.times[timeline.running], timeline.excess[timeline.running])
         axes.plot(_dates(times), values, color="#12395b", linewidth=1, label="median")
@@ -124,6 +128,19 @@ def png(figure: Figure) -> bytes:
     with warnings.catch_warnings(action="ignore"):  # a file name may hold glyphs that the font lacks
         figure.savefig(buffer, format="png", metadata={"Software": "asd"}, pil_kwargs={"compress_level": 3})
     return buffer.getvalue()
+
+
+def _shade(axes: Axes, timeline: Timeline) -> None:
+    """In a history a shade lasts until the next line. Its edge keeps the shortest one visible."""
+    last = len(timeline.times) - 1
+    for status, colour in _SHADES.items():
+        if spans := runs(timeline.statuses == status):
+            is_open = timeline.alarms is not None and status != ERROR
+            rows = np.array([(own.start, min(own.stop - 1 + is_open, last)) for own in spans])
+            starts, ends = (date2num(_dates(timeline.times[own])) for own in rows.T)
+            bars, place = list(zip(starts, ends - starts, strict=True)), axes.get_xaxis_transform()
+            axes.broken_barh(bars, (0, 1), transform=place, color=colour, lw=2, zorder=0, label=URGENCY[status])
+            axes.update_datalim([(starts[0], 0), (ends[-1], 0)])
 
 
 def _panel(

@@ -22,7 +22,7 @@ from asd.report import pictures
 from asd.report.cards import Card, report_card
 from asd.report.overview import Summary, summarise
 from asd.report.pages import data_url
-from asd.report.timeline import URGENCY, Timeline
+from asd.report.timeline import URGENCY, Timeline, counts_of
 
 _MOST_MAPPED = 400
 
@@ -32,8 +32,8 @@ class Findings:
     """What a report says about some recordings."""
 
     recipe: dict[str, Any]
-    count: int
-    flagged: int
+    counts: str
+    """How many there are of each status."""
     left_out: int
     """How many a network was trained on."""
     figures: dict[str, Any] | None
@@ -96,8 +96,7 @@ def findings_of(
 
     return Findings(
         detector.recipe,
-        len(scored),
-        sum(verdict.anomalous for _, verdict in scored),
+        counts_of(_statuses(scored), "recordings"),
         len(clips) - len(results),
         evaluate(outcomes(detector, measurable)) if measurable else None,
         [
@@ -111,6 +110,10 @@ def findings_of(
 
 def _section(detector: Detector, verdict: Verdict) -> SectionDetector:
     return detector.sections[Unit(verdict.machine, verdict.section)]
+
+
+def _statuses(scored: Sequence[Scored]) -> np.ndarray:
+    return np.array([URGENCY.index(verdict.status) for _, verdict in scored])
 
 
 def _has_both_classes(scored: Sequence[Scored]) -> bool:
@@ -149,7 +152,7 @@ def _timeline(section: SectionDetector, scored: Sequence[Scored], excess: np.nda
         times = np.array([moment.timestamp() for moment in require_all(moments)])
     is_audio = isinstance(section.audio, AudioSettings)
     seconds = [examine(clip, section.audio.channel).seconds if is_audio else 1.0 for clip, _ in scored]
-    statuses, order = np.array([URGENCY.index(verdict.status) for _, verdict in scored]), times.argsort(kind="stable")
+    statuses, order = _statuses(scored), times.argsort(kind="stable")
     has_times = len(scored) > 1 and np.ptp(times) >= 0.4 * (sum(seconds) - max(seconds))
     return Timeline(times[order], excess[order], statuses[order]), bool(has_times)
 

@@ -12,8 +12,9 @@ URGENCY = ("anomalous", "dead microphone", "no data", "error", "stopped", "inter
 """The statuses, the most urgent first. A lasting fault thus ranks above any interference, however loud."""
 ANOMALOUS, DEAD, NO_DATA, ERROR, STOPPED, INTERFERENCE, NORMAL = range(len(URGENCY))
 
+_NEW_SHARE = 0.9  # a window counts as one of its own if at least this share of it has not been counted
 _RECENT, _LASTING = 5, 3  # recordings or windows
-_EPISODES = ("Lasting fault", "Dead microphone", "No data", "Errors", "Brief anomaly", "Passing interference")
+_EPISODES = ("Lasting fault", "Dead microphone", "No data", "Errors", "Brief anomaly", "Stop", "Passing interference")
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,11 @@ class Timeline:
     def running(self) -> np.ndarray:
         """Where the score is that of the running machine. Interference has the threshold for a score."""
         return np.isin(self.statuses, [ANOMALOUS, NORMAL]) & np.isfinite(self.excess)
+
+    @property
+    def heard(self) -> np.ndarray:
+        """Where there is a verdict on audio."""
+        return _is_heard(self.statuses)
 
     def when(self, time: float) -> str:
         """Write a time as people say it.
@@ -73,6 +79,20 @@ class Episode(NamedTuple):
     def rank(self) -> tuple[int, int]:
         """Sorts lasting faults first and interference last, and the longer before the shorter."""
         return _EPISODES.index(self.kind), -self.windows
+
+
+def is_repeat(start: float, end: float, counted: float) -> bool:
+    """Tell whether a monitored window shares so much audio with earlier ones that it counts as one with them.
+
+    Args:
+        start: The second of its recording at which it starts.
+        end: The second at which it ends.
+        counted: The end of the last window that counted as one of its own.
+
+    Returns:
+        Whether it does.
+    """
+    return end - counted < _NEW_SHARE * (end - start)
 
 
 def state_of(timeline: Timeline) -> State:
@@ -124,8 +144,30 @@ def state_without_times(statuses: np.ndarray) -> State:
     return State(NORMAL, "Normal")
 
 
+def counts_of(statuses: np.ndarray, what: str) -> str:
+    """Itemise all that is not normal.
+
+    Args:
+        statuses: Indices into `URGENCY`.
+        what: What has them, in the plural.
+
+    Returns:
+        A phrase such as `8 of 19 recordings anomalous, 2 stopped, 1 with a dead microphone`.
+    """
+    counts, gaps = np.bincount(statuses, minlength=len(URGENCY)), len(runs(statuses == NO_DATA))
+    others = {
+        "stopped": counts[STOPPED],
+        "with a dead microphone": counts[DEAD],
+        "with interference": counts[INTERFERENCE],
+        "error" if counts[ERROR] == 1 else "errors": counts[ERROR],
+        "gap in the data" if gaps == 1 else "gaps in the data": gaps,
+    }
+    first = f"{counts[ANOMALOUS]} of {_is_heard(statuses).sum()} {what} anomalous"
+    return ", ".join([first, *(f"{count} {words}" for words, count in others.items() if count)])
+
+
 def episodes_of(timeline: Timeline) -> list[Episode]:
-    """Join the windows that are not normal. An alarm bridges normal windows, and a stop is no episode.
+    """Join the windows that are not normal. An alarm bridges normal windows, but joins no two stops or gaps.
 
     Args:
         timeline: A monitor's windows.
@@ -133,14 +175,29 @@ def episodes_of(timeline: Timeline) -> list[Episode]:
     Returns:
         The episodes, in the order of their `rank`.
     """
-    odd, found = ~np.isin(timeline.statuses, [NORMAL, STOPPED]), []
-    for rows in runs(odd if timeline.alarms is None else odd | timeline.alarms):
-        if not len(own := rows.start + np.flatnonzero(odd[rows])):
-            continue
-        counts = np.bincount(timeline.statuses[own], minlength=len(URGENCY))
-        brief = counts[ANOMALOUS] * (counts[ANOMALOUS] < _LASTING)
-        present = counts[ANOMALOUS] - brief, counts[DEAD], counts[NO_DATA], counts[ERROR], brief, counts[INTERFERENCE]
-        kind, count = next((kind, count) for kind, count in zip(_EPISODES, present, strict=True) if count)
+    statuses, found = timeline.statuses, []
+
+    def add(kind: str, span: slice, status: int, *also: int) -> None:
+        rows = span.start + np.flatnonzero(np.isin(statuses[span], [status, *also]))
+        own = rows[statuses[rows] == status]
         worst = own[np.nan_to_num(timeline.excess[own], nan=-np.inf).argmax()]
-        found.append(Episode(kind, slice(int(own[0]), int(own[-1]) + 1), int(count), int(worst)))
+        found.append(Episode(kind, slice(int(rows[0]), int(rows[-1]) + 1), len(own), int(worst)))
+
+    odd = ~np.isin(statuses, [NORMAL, STOPPED])
+    for span in runs(odd if timeline.alarms is None else odd | timeline.alarms):
+        counts = np.bincount(statuses[span], minlength=len(URGENCY))
+        if counts[ANOMALOUS]:
+            add("Lasting fault" if counts[ANOMALOUS] >= _LASTING else "Brief anomaly", span, ANOMALOUS, INTERFERENCE)
+        elif counts[INTERFERENCE]:
+            add("Passing interference", span, INTERFERENCE)
+        for kind, status in ("Dead microphone", DEAD), ("Errors", ERROR):
+            if counts[status]:
+                add(kind, span, status)
+    for kind, status in ("No data", NO_DATA), ("Stop", STOPPED):
+        for span in runs(statuses == status):
+            add(kind, span, status)
     return sorted(found, key=lambda episode: episode.rank)
+
+
+def _is_heard(statuses: np.ndarray) -> np.ndarray:
+    return ~np.isin(statuses, [NO_DATA, ERROR])

@@ -2,6 +2,7 @@
 
 import html
 import re
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -11,10 +12,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import RATE, record_folder, sound, write
+from support import RATE, record_folder, running, sound, write
 
+from asd.data import Clip
+from asd.deploy.alarms import AlarmRule
 from asd.deploy.journal import Journal
+from asd.deploy.monitor import Monitor
+from asd.deploy.runtime import ExportedDetector
+from asd.deploy.server import create_app
 from asd.report.history import read_history
+from asd.report.pictures import trend
+from asd.report.timeline import NORMAL
+from asd.report.trends import Trend
 
 START = datetime(2026, 2, 11, 0, 30)
 
@@ -24,13 +33,13 @@ def table(name):
     return [[html.unescape(re.sub("<.*?>", "", cell)) for cell in re.findall("<td.*?>(.*?)</td>", row)] for row in rows]
 
 
-def add(journal, machine, hours, score, status="normal", alarm=False):
+def add(journal, machine, hours, score, status="normal", alarm=False, **more):
     time = (START + timedelta(hours=hours)).astimezone().isoformat(timespec="milliseconds")
     event = {"time": time, "status": status, "alarm": alarm, "changes": []}
     if machine:
         event |= {"machine": machine, "section": "00", "score": score, "threshold": 3.0}
         event |= {"source": f"{machine}{hours}.wav", "start": 0.0, "end": 10.0}
-    journal.add(event, {})
+    journal.add(event | more, {})
 
 
 def test_a_report_without_labels_has_a_trend_and_lists_bad_files(cli, saved):
@@ -90,6 +99,83 @@ def test_a_real_monitors_history_joins_the_recordings(cli, saved):
     assert counts == "4 of 6 windows anomalous"
     assert "long.wav at " in table("episodes")[0][5]
     assert "New impacts at " in Path("report.html").read_text()
+
+
+@pytest.mark.parametrize("renamed", [False, True])
+def test_a_growing_file_is_counted_as_the_alarm_counts_it(detector, renamed):
+    samples = np.concatenate([sound(100 + n, "impacts" if n == 2 else None) for n in range(5)])
+    monitor, path, events = Monitor(detector, "pump", rule=AlarmRule(99, 99), history=Path("h.db")), Path("a.wav"), []
+    with closing(monitor.journal):
+        for size in range(20_000, len(samples), 10_000):
+            path = path.rename("b.wav") if renamed and size == 90_000 else path
+            events += monitor.files([Clip(write(path, samples[:size]))], np.inf)
+    ((unit, history),) = read_history(Path("h.db"), 8).items()
+    assert sum(event["status"] == "anomalous" for event in events) >= 3
+    assert sorted(history.timeline.statuses != NORMAL) == sorted(monitor.states[unit].recent)
+    assert [episode.kind for episode in history.episodes] == ["Brief anomaly"]
+
+
+def test_new_recordings_under_one_name_each_count():
+    with closing(journal := Journal(Path("h.db"))):
+        for number, end in enumerate([5.9, 6.0, 6.1, 6.1]):
+            add(journal, "pump", number * 6.2 / 3600, 4.0, "anomalous", source="latest.wav", end=end)
+    (history,) = read_history(Path("h.db"), 8).values()
+    assert [(own.kind, own.windows) for own in history.episodes] == [("Lasting fault", 4)]
+
+
+def test_stops_gaps_and_errors_that_have_ended_are_counted_listed_and_drawn(cli):
+    statuses = ["normal", "stopped", "stopped", "normal", "no data", "no data", "normal", "error", "normal"]
+    with closing(journal := Journal(Path("h.db"))):
+        for hours, status in enumerate(statuses):
+            where = {"source": "-", "start": 3600.0 * hours, "end": 3600.0 * hours + 10}
+            where = {"no data": {}, "error": {"source": "<i>.wav"}}.get(status, where)
+            add(journal, "pump" if "start" in where else None, hours, 1.0, status, status == "no data", **where)
+    cli("report", "--history", "h.db")
+    ((_, state, _, _, counts),) = table("states")
+    assert (state, counts) == ("Normal", "0 of 6 windows anomalous, 2 stopped, 1 error, 1 gap in the data")
+    assert [(row[0], row[2][-5:], row[3][-5:], *row[4:]) for row in table("episodes")] == [
+        ("No data", "04:30", "05:30", "", ""),
+        ("Errors", "07:30", "07:30", "1", "<i>.wav"),
+        ("Stop", "01:30", "02:30", "2", "the stream at 3600 s"),
+    ]
+    (history,) = read_history(Path("h.db"), 8).values()
+    shades = trend(history.timeline, Trend("steady")).axes[0].collections
+    hours = {own.get_label(): 24 * np.ptp(own.get_paths()[0].vertices[:, 0]) for own in shades}
+    assert hours == pytest.approx({"stopped": 2, "no data": 2, "error": 0}, abs=1e-3)
+
+
+def test_an_unreadable_file_does_not_hide_an_alarm():
+    with closing(journal := Journal(Path("h.db"))):
+        add(journal, "pump", 0, 4.0, "anomalous", True)
+        add(journal, None, 1, None, "error")
+    (history,) = read_history(Path("h.db"), 8).values()
+    assert history.timeline.alarms.tolist() == [True, True]
+
+
+def test_the_page_counts_the_recordings_in_one_way(cli, saved):
+    clips = sound(100), sound(101, "leak"), 0.1 * sound(102), sound(103) * (np.arange(2 * RATE) < RATE)
+    for number, samples in enumerate(clips):
+        write(f"new/{number}.wav", samples)
+    cli("report", saved, "new", "--top", 1)
+    counts = re.findall(r"\d+ of \d+ recordings[^.<]*", Path("report.html").read_text())
+    assert set(counts) == {"1 of 4 recordings anomalous, 1 stopped, 1 with a dead microphone"}
+
+
+@pytest.mark.slow
+def test_the_servers_page_gives_the_score_of_an_exported_model(exported_file):
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not installed")
+    with running(create_app(ExportedDetector.load(exported_file))) as client, sync_playwright() as playwright:
+        answer = client.post("/score", files={"file": write("a.wav", sound(100, "leak")).read_bytes()}).json()
+        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        page.goto(str(client.base_url))
+        page.set_input_files("#file", "a.wav")
+        page.wait_for_selector("text=An exported model gives no picture")
+        figures = re.match(r"Score (\S+), threshold (\S+)\. ", page.inner_text("#sentence")).groups()
+        page.screenshot(path="page.png")
+    assert list(map(float, figures)) == pytest.approx([answer["score"], answer["threshold"]], rel=0.01)
 
 
 def test_a_file_that_is_no_history_is_named(cli, saved):

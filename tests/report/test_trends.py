@@ -6,7 +6,18 @@ from datetime import datetime
 import numpy as np
 import pytest
 
-from asd.report.timeline import ANOMALOUS, INTERFERENCE, NORMAL, STOPPED, Timeline, episodes_of, state_of
+from asd.report.timeline import (
+    ANOMALOUS,
+    DEAD,
+    ERROR,
+    INTERFERENCE,
+    NO_DATA,
+    NORMAL,
+    STOPPED,
+    Timeline,
+    episodes_of,
+    state_of,
+)
 from asd.report.trends import trend_of
 
 DAY = 86400
@@ -88,4 +99,13 @@ def test_the_state_is_that_of_the_latest_recordings(latest, words):
 def test_a_lasting_fault_ranks_above_any_amount_of_interference():
     statuses = [*[INTERFERENCE] * 9, NORMAL, ANOMALOUS, NORMAL, STOPPED, NORMAL, ANOMALOUS, ANOMALOUS, ANOMALOUS]
     found = [(own.kind, own.windows) for own in episodes_of(of_statuses(statuses))]
-    assert found == [("Lasting fault", 3), ("Brief anomaly", 1), ("Passing interference", 9)]
+    assert found == [("Lasting fault", 3), ("Brief anomaly", 1), ("Stop", 1), ("Passing interference", 9)]
+
+
+def test_an_alarm_hides_no_stop_gap_or_dropout_within_it():
+    statuses = [*[ANOMALOUS] * 3, STOPPED, NO_DATA, ANOMALOUS, DEAD, ERROR, NORMAL, STOPPED, STOPPED, NO_DATA, NORMAL]
+    found = [(own.kind, own.rows.start) for own in episodes_of(of_statuses(statuses, np.ones(len(statuses), bool)))]
+    assert found == [
+        ("Lasting fault", 0), ("Dead microphone", 6), ("No data", 4), ("No data", 11), ("Errors", 7),
+        ("Stop", 9), ("Stop", 3),
+    ]  # fmt: skip
