@@ -20,10 +20,9 @@ from asd.detector.base_detector import BaseDetector
 from asd.detector.base_section import BaseSection
 from asd.detector.prediction import foreign_codec_error
 from asd.errors import AsdError, attempt
+from asd.report.timeline import is_repeat
 
 Event = dict[str, Any]
-
-_NEW_SHARE = 0.9  # a window counts as one of its own if at least this share of it has not been counted
 
 
 class Monitor:
@@ -131,7 +130,7 @@ class Monitor:
                     continue
                 if self.audio:
                     self.audio.add(unit, samples[max(round((place.judged - start) * rate), 0) :], rate)
-                repeats = end - place.counted < _NEW_SHARE * (end - start)
+                repeats = is_repeat(start, end, place.counted)
                 place.judged, place.counted = end, place.counted if repeats else end
                 event = _located(str(clip.path), began, start, end) | self._window(own, samples, across)
                 if event["status"] == "anomalous" and own.audio_settings.is_foreign(source):
