@@ -164,6 +164,7 @@ def test_the_short_help_of_fit_names_options_that_it_takes(cli, capsys):
 
     short = printed("--help")
     full = printed("--config", "tdnn", "--help-all") + printed("--data.help", "asd.training.ClipDataModule")
+    full += printed("--model.help", "asd.training.Classification")
     options = set(re.findall(r"--[\w.]+(?![\w.-])", short))
     assert "--data.root" in options
     assert len(short) < len(full) / 5
