@@ -37,7 +37,9 @@ INDEX = "detector.json"
 _TENSORS = "tensors"
 _TENSOR_FILE = re.compile(r"[0-9a-f]{32}\.safetensors")
 _EARLIER_INDEX = re.compile(r"[0-9a-f]{32}\.json")
-_OUR_FILE = re.compile(r"\.?([0-9a-f]{32}\.(safetensors|json)|detector\.json)(\.[0-9a-f]{8}\.partial)?")
+_OUR_FILE = re.compile(
+    r"\.?([0-9a-f]{32}\.(safetensors|json)|detector\.json|sources\.json(?=\.))(\.[0-9a-f]{8}\.partial)?"
+)
 
 
 def check_target(folder: Path) -> None:
