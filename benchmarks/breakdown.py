@@ -29,7 +29,6 @@ STAGES = {
     "checking and hashing the files": ("recordings.py", "examine_all"),
     "reading the windows": ("windows.py", "read_windows"),
     "the views": ("robust_views.py", "forward"),
-    "of that, FFTs": ("spectra.py", "power_frames"),
     "neighbours and calibration": ("calibration.py", "calibrate"),
     "saving": ("store.py", "save"),
 }
@@ -56,6 +55,7 @@ def acic():
 
 def default():
     train = asd.train  # imports torch and the rest
+    torch.set_num_threads(1)  # cProfile sees only this thread
     with tempfile.TemporaryDirectory() as scratch:
         write_clips(Path(scratch, "data"), 1000)
         with cProfile.Profile() as profiler:
