@@ -274,8 +274,10 @@ def trained_detector_from(options: Namespace) -> "Detector":
 
 def _is_exported(path: Path) -> bool:
     """In the small install, any file can only be meant as a model."""
-    if not path.is_file() or path.suffix.lower() == ".onnx":
-        return path.suffix.lower() == ".onnx" and not path.is_dir()
+    if path.suffix.lower() == ".onnx":
+        return not path.is_dir()
+    if not path.is_file():
+        return False
     with path.open("rb") as file:
         return not can_train() or OUR_ONNX in file.read(16)
 

@@ -50,7 +50,8 @@ def tune(options: Namespace) -> None:
     print(tables.table(["machine", *names], [[machine, *own.values()] for machine, own in result.weights.items()]))
     rows = [[name, *map(tables.percent, own.values())] for name, own in result.figures.items()]
     print("\n" + tables.table(["score", "official", "AUC", "pAUC"], rows))
-    print(f"\nOfficial score with equal weights: {100 * result.equal:.2f}")
-    print(f"Tuned, on the clips that chose the weights: {100 * result.tuned:.2f}")
-    print(f"Cross-validated: {100 * result.cross_validated:.2f}")
+    official = {name: 100 * own["official"] for name, own in result.figures.items()}
+    print(f"\nOfficial score with equal weights: {official[tuning.EQUAL]:.2f}")
+    print(f"Tuned, on the clips that chose the weights: {official[tuning.TUNED]:.2f}")
+    print(f"Cross-validated: {official[tuning.CROSS_VALIDATED]:.2f}")
     print(f"\nWrote {options.out}. Train it with --work {work} to reuse the fits.")

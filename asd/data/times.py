@@ -10,7 +10,7 @@ from asd.errors import AsdError
 
 _YEAR_FIRST = re.compile(r"(?<!\d)((?:19|20)\d\d)-?(\d\d)-?(\d\d)(?:[T_ -]?(\d\d)[:.-]?(\d\d)(?:[:.-]?(\d\d))?)?(?!\d)")
 _YEAR_LAST = re.compile(r"(?<![\d:./-])(\d\d?)([./-]) ?(\d\d?)\2 ?(?:\d{4}|\d\d)(?!\d)")
-_DOTTED_CLOCK = re.compile(r"(?<=\d\d[ T])\d\d?\.\d\d(?:\.\d\d)?$|(?<=\d\d, )\d\d?\.\d\d(?:\.\d\d)?$")
+_DOTTED_CLOCK = re.compile(r"(?:(?<=\d\d[ T])|(?<=\d\d, ))\d\d?\.\d\d(?:\.\d\d)?$")
 
 
 def in_iso_form(texts: Collection[str]) -> dict[str, str]:

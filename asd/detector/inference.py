@@ -33,20 +33,17 @@ def batch_size_for(samples: int, device: torch.device) -> int:
     return min(max((_CPU_SAMPLES if device.type == "cpu" else _GPU_SAMPLES) // samples, 1), _LARGEST_BATCH)
 
 
-def batched(
-    windows: Iterable[tuple[Key, Wave]], device: torch.device, batch_size: int | None = None
-) -> Iterator[tuple[list[Key], Tensor]]:
+def batched(windows: Iterable[tuple[Key, Wave]], device: torch.device) -> Iterator[tuple[list[Key], Tensor]]:
     """Stack windows of equal length into tensors, as `asd.detector.batching.stacked` does into arrays.
 
     Args:
         windows: Each window's samples, with any key by which the caller identifies it.
         device: Where the batches will run, which decides their size.
-        batch_size: Windows per batch, in place of the size that suits the device.
 
     Yields:
         The keys and samples of each batch. Windows of one length keep their order.
     """
-    for keys, batch in stacked(windows, lambda samples: batch_size or batch_size_for(samples, device)):
+    for keys, batch in stacked(windows, lambda samples: batch_size_for(samples, device)):
         yield keys, torch.from_numpy(batch)
 
 

@@ -19,22 +19,21 @@ from asd.recipes.training import carry_out, make_plan
 _FOLDS = 5
 ALL = "all"
 """Stands for the machine's name when all machines share their weights."""
+EQUAL, TUNED, CROSS_VALIDATED = "equal weights", "tuned weights", "cross-validated weights"
 
 
 @dataclass
 class Tuning:
-    """The tuned recipe, its weights by machine and member, and three official scores as fractions."""
+    """The tuned recipe, its weights by machine and member, and their figures as fractions."""
 
     recipe: settings.Settings
     weights: dict[str, dict[str, float]]
-    equal: float
-    """The score with equal weights."""
-    tuned: float
-    """The score on the clips that the weights were chosen on, which is optimistic."""
-    cross_validated: float
-    """The score when each clip gets weights that were chosen without it. Shared ones are chosen without its machine."""
     figures: dict[str, dict[str, float]]
-    """The `official` score, `auc` and `pauc` of each member alone, and of the three fusions above."""
+    """The `official` score, `auc` and `pauc` of each member alone, and under `EQUAL`, `TUNED` and `CROSS_VALIDATED`.
+
+    `TUNED` is measured on the clips that chose the weights, which is optimistic. Under `CROSS_VALIDATED` each clip gets
+    weights that were chosen without it, and shared ones without its machine.
+    """
 
 
 def tune(
@@ -90,10 +89,9 @@ def tune(
         for number in np.unique(fold[own]):
             rest, left_out = own & (fold != number), own & (fold == number)
             crossed[left_out] = table[left_out] @ best_weights(clips, table, rest, grid)
-    fusions = {"equal weights": table.mean(1), "tuned weights": tuned, "cross-validated weights": crossed}
+    fusions = {EQUAL: table.mean(1), TUNED: tuned, CROSS_VALIDATED: crossed}
     figures = {name: _totals(clips, scores) for name, scores in [*zip(names, table.T, strict=True), *fusions.items()]}
-    equal, optimistic, fair = (figures[name]["official"] for name in fusions)
-    return Tuning(_with_weights(recipe, key, weights, shared), weights, equal, optimistic, fair, figures)
+    return Tuning(_with_weights(recipe, key, weights, shared), weights, figures)
 
 
 def convex_grid(members: int, steps: int) -> Iterator[tuple[int, ...]]:

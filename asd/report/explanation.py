@@ -55,18 +55,17 @@ class Explanation:
         return told + " Short sounds keep recurring, so they count as a fault." * self.recurs
 
 
-def explain(section: SectionDetector, source: Input, prediction: Prediction | None = None) -> Explanation:
+def explain(section: SectionDetector, source: Input) -> Explanation:
     """Score a recording, and trace the score of the window that decided its verdict to bands.
 
     Args:
         section: The detector of its machine and section.
         source: The recording, or its features.
-        prediction: What `predict` gave for it, if it has been scored.
 
     Returns:
         The verdict, the spectrograms, and the regions that raised the score.
     """
-    prediction = prediction or predict(section, source)
+    prediction = predict(section, source)
     if isinstance(source, Features):
         return _of_features(section, source.values, prediction)
     return _of_audio(section, source, prediction)

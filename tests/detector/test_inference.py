@@ -13,7 +13,7 @@ import asd
 from asd import scorers
 from asd.audio import open_array, open_file, settings
 from asd.data import Clip
-from asd.detector.inference import batched
+from asd.detector.batching import stacked
 from asd.detector.prediction import predict_all
 from asd.recipes.recipe import Recipe
 
@@ -95,7 +95,7 @@ def test_a_window_is_decoded_once_for_all_networks(tiny, monkeypatch):
 
 def test_batches_hold_one_length_and_every_window_once():
     lengths = np.random.default_rng(0).integers(1, 14, 200)
-    batches = list(batched(((n, np.full(length, n)) for n, length in enumerate(lengths)), torch.device("cpu"), 4))
+    batches = list(stacked(((n, np.full(length, n)) for n, length in enumerate(lengths)), lambda _: 4))
     assert sorted(n for keys, _ in batches for n in keys) == list(range(200))
     assert all(batch.tolist() == [[n] * lengths[n] for n in keys] and len(keys) <= 4 for keys, batch in batches)
 
