@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from asd.data.clip import Clip, section_name
+from asd.data.clip import Clip
 from asd.data.folders import read_folder
 from asd.data.manifest import read_manifest
 from asd.errors import AsdError, unknown
@@ -91,27 +91,6 @@ def of_machine(clips: list[Clip], machine: str | None) -> list[Clip]:
     if not chosen:
         raise unknown("machine", machine, (clip.machine for clip in clips))
     return chosen
-
-
-def narrow(clips: list[Clip], machine: str | None, section: str | None) -> list[Clip]:
-    """Select the clips to score against one machine or section.
-
-    Args:
-        clips: Any clips.
-        machine: The machine's name. It has no effect if it is None or no clip belongs to it.
-        section: The section's name, with the same rule.
-
-    Returns:
-        The clips without those that their layout assigns to another machine or section.
-    """
-    kept = clips
-    if any(clip.machine == machine for clip in kept):
-        kept = [c for c in kept if c.machine == machine or (c.machine_is_guess and not (c.label or c.split))]
-    if section and any(clip.section == section_name(section) for clip in kept):
-        kept = [clip for clip in kept if clip.section in (section_name(section), None)]
-    if len(kept) < len(clips):
-        log.info("%d clips of other machines or sections are passed over.", len(clips) - len(kept))
-    return kept
 
 
 def paths(data: Data) -> list[Path]:

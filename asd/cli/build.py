@@ -43,6 +43,7 @@ def embed(options: Namespace) -> None:
     from asd.detector.inspection import write_embeddings
 
     check_output(options.out, b"/path.npy")
-    clips = shared.clips_from(options)
-    write_embeddings(options.out, shared.trained_detector_from(options), clips, options.machine, options.section)
+    detector = shared.trained_detector_from(options)
+    clips = shared.clips_from(options, detector)
+    write_embeddings(options.out, detector, clips, options.machine, options.section)
     print(f"Wrote {len(clips)} clips to {options.out}")

@@ -51,7 +51,7 @@ def evaluate_detector(detector: "Detector", options: Namespace) -> None:
     from asd.detector.assessment import held_out_verdicts, outcomes
 
     verdicts = held_out_verdicts(
-        detector, labelled_test_clips(shared.clips_from(options)), options.machine, options.section
+        detector, labelled_test_clips(shared.clips_from(options, detector)), options.machine, options.section
     )
     _report(outcomes(detector, verdicts), options)
 

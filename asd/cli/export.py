@@ -47,7 +47,7 @@ def _export_detector(options: Namespace) -> None:
     check_output(options.out, shared.OUR_ONNX)
     detector = shared.trained_detector_from(options)
     section = detector.profile(options.machine, options.section)
-    paths = [clip.path for clip in shared.clips_from(options)] if options.data else []
+    paths = [clip.path for clip in shared.clips_from(options, detector)] if options.data else []
     paths = paths[:: -(-len(paths) // _MOST_CHECKED) or 1]
     log.info("Exporting %s and checking the result; this takes seconds to minutes per network.", section.unit)
     others = [unit for unit in detector.units if unit != section.unit]

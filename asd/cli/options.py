@@ -287,18 +287,19 @@ def _warn_of_trial(detector: "BaseDetector", path: Path) -> None:
         log.warning("%s is a quick trial; its scores say little about the recipe.", path)
 
 
-def clips_from(options: Namespace) -> "list[Clip]":
+def clips_from(options: Namespace, detector: "BaseDetector") -> "list[Clip]":
     """List the clips that a command names.
 
     Args:
         options: A command's `data`, `machine` and `section`.
+        detector: What will score them.
 
     Returns:
         The clips. If some belong to the given machine or section, those of other ones are left out.
     """
-    from asd.clips import narrow, read_clips
+    from asd.clips import read_clips
 
-    return narrow(read_clips(options.data), options.machine, options.section)
+    return detector.own_clips(read_clips(options.data), options.machine, options.section)
 
 
 def folds_from(options: Namespace) -> "list[tuple[list[Clip], list[Clip]]]":

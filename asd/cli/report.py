@@ -50,9 +50,8 @@ def report(options: Namespace) -> int:
     from asd.report.report import report as make
 
     check_output(options.out, _PAGE)
-    detector, clips = (
-        (shared.trained_detector_from(options), shared.clips_from(options)) if options.data else (None, [])
-    )
+    detector = shared.trained_detector_from(options) if options.data else None
+    clips = shared.clips_from(options, detector) if detector else []
     page, problems = make(
         detector, clips, options.machine, options.section, options.top, options.history, _healthy(options)
     )

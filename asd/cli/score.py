@@ -42,11 +42,8 @@ def score(options: Namespace) -> int:
     """
     as_json = bool(options.out) and options.out.suffix.lower() == ".json"
     check_output(options.out, ",".join(SCORE_COLUMNS[:-1]).encode() + rb'|\A\[\s*\{\s*"path": ' * as_json)
-    detector, clips = shared.detector_from(options), shared.clips_from(options)
-    own = [clip for clip in clips if not detector.is_for_another(clip, options.machine)]
-    if 0 < len(own) < len(clips):
-        log.info("%d clips of other machines or sections are passed over.", len(clips) - len(own))
-        clips = own
+    detector = shared.detector_from(options)
+    clips = shared.clips_from(options, detector)
     results = detector.score_clips(clips, options.machine, options.section, options.channel)
     rows = [_row(clip.path, result) for clip, result in zip(clips, results, strict=True)]
     _log_errors(rows)

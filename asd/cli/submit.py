@@ -25,7 +25,7 @@ def submit(options: Namespace) -> None:
     detector = shared.trained_detector_from(options)
     if detector.recipe.get("quick") and not options.allow_trial:
         raise AsdError(f"{options.detector}: it is only a quick trial; train without --quick, or add --allow-trial")
-    clips = [clip for clip in shared.clips_from(options) if clip.split in (None, "test")]
+    clips = [clip for clip in shared.clips_from(options, detector) if clip.split in (None, "test")]
     if not clips:
         raise AsdError(f"{options.data[0]}: no test clips")
     verdicts = held_out_verdicts(detector, clips, options.machine, options.section)

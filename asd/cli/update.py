@@ -49,16 +49,21 @@ def update(options: Namespace) -> None:
 
 
 def _teach(options: Namespace) -> None:
-    from asd.clips import narrow, read_clips, read_training_clips
+    from asd.clips import read_clips, read_training_clips
     from asd.detector import updating
 
     # A file that is named counts as normal, even from the test split; a folder or manifest gives its training clips.
     files = [path for path in options.data if path.suffix.lower() in CLIP_SUFFIXES]
     others = [path for path in options.data if path not in files]
-    names = options.machine, options.section
-    clips = narrow(read_clips(files) + (read_training_clips(others) if others else []), *names)
+    clips = read_clips(files) + (read_training_clips(others) if others else [])
     detector, taught = updating.update(
-        options.detector, clips, *names, options.false_alarm_rate, options.device, options.force
+        options.detector,
+        clips,
+        options.machine,
+        options.section,
+        options.false_alarm_rate,
+        options.device,
+        options.force,
     )
     if taught:
         print(summaries.taught(taught), end="\n\n")

@@ -1,5 +1,6 @@
 """Finding the section that a recording belongs to and scoring it there, for trained and exported detectors alike."""
 
+import logging
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,6 +19,8 @@ from asd.detector.verdict import Verdict
 from asd.errors import AsdError, attempt, unknown
 from asd.files import StrPath
 from asd.progress import track
+
+log = logging.getLogger(__name__)
 
 Section = TypeVar("Section", bound=BaseSection, covariant=True)
 
@@ -178,6 +181,26 @@ class BaseDetector(Generic[Section]):
         sections = {unit.section for unit in self.sections if unit.machine == machine}
         section = _choose("section", None if section is None else section_name(str(section)), sections)
         return self.sections[Unit(machine, section)]
+
+    def own_clips(self, clips: Sequence[Clip], machine: str | None = None, section: str | None = None) -> list[Clip]:
+        """Pass over the clips whose path assigns them to a machine or section that is not being scored.
+
+        Args:
+            clips: Any clips.
+            machine: The only machine that is scored. By default they all are.
+            section: The only section, in the same way.
+
+        Returns:
+            The other clips. If all belong elsewhere, all are kept: the user has then named them on purpose.
+        """
+        kept = [clip for clip in clips if not self.is_for_another(clip, machine)] or list(clips)
+        if any(clip.machine == machine for clip in kept):  # the others may be of machines that the detector lacks
+            kept = [c for c in kept if c.machine == machine or (c.machine_is_guess and not (c.label or c.split))]
+        if section and any(clip.section == section_name(section) for clip in kept):
+            kept = [clip for clip in kept if clip.section in (section_name(section), None)]
+        if len(kept) < len(clips):
+            log.info("%d clips of other machines or sections are passed over.", len(clips) - len(kept))
+        return kept
 
     def is_for_another(self, clip: Clip, machine: str | None = None) -> bool:
         """Tell whether a clip's path assigns it to a known machine or section that is not being scored.

@@ -63,9 +63,10 @@ def update(
     """
     if false_alarm_rate is not None:
         check_rate(false_alarm_rate)
-    require_all(AsdError(f"{clip.path}: it is labelled anomalous") for clip in clips if clip.label == "anomaly")
     with exclusive(folder):
         detector, new, taught = Detector.load(folder, device), defaultdict(list), []
+        clips = detector.own_clips(clips, machine, section)
+        require_all(AsdError(f"{clip.path}: it is labelled anomalous") for clip in clips if clip.label == "anomaly")
         for clip, own in zip(clips, require_all(detector.sections_of(clips, machine, section)), strict=True):
             new[own.unit].append(clip)
         for own in detector.select(machine, section):

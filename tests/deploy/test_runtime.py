@@ -236,6 +236,13 @@ def test_the_files_of_the_detectors_other_machine_are_passed_over(cli):
         run = cli("monitor", *detector, "site", "--once", "--settle", 0)
         assert {json.loads(line)["source"] for line in run.out.splitlines()} == {"site/pump/now.wav"}
         assert "passed over" in run.err
+    cli("embed", "both", "site", "--machine", "pump", "--out", "rows.npz")
+    assert np.load("rows.npz")["pump/00/path"].tolist() == ["site/pump/now.wav"]
+    cli("report", "both", "site", "--machine", "pump")
+    page = Path("report.html").read_text()
+    assert "site/pump/now.wav" in page and "site/press" not in page
+    cli("update", "both", "site/press/now.wav", "site/pump/now.wav", "--machine", "pump")
+    assert len(asd.Detector.load("both").profile("pump").records) == 7
     assert "unknown machine 'press'" in cli("score", "pump.bin", "site/press", status=1).err
     assert "ANOMALOUS" in cli("score", "pump.bin", "site/press", "--machine", "pump").out
     assert "anomalous" in cli("monitor", "pump.bin", "site/press", "--machine", "pump", "--once", "--settle", 0).out
