@@ -1,5 +1,6 @@
 """Making a section's detector from networks and normal windows."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,8 +15,11 @@ from asd.detector.fusion import Fusion
 from asd.detector.networks import StoredNetwork
 from asd.detector.outliers import stopped_windows, trusted_windows
 from asd.detector.perturbations import Tolerance
+from asd.detector.sampling import sample_of
 from asd.detector.section import SectionDetector, records_of
 from asd.detector.spectrograms import SPECTROGRAMS, reference_spectrograms
+
+log = logging.getLogger(__name__)
 
 
 def fit_section(
@@ -37,7 +41,7 @@ def fit_section(
     Args:
         tree: The scorers and fusions. They are fitted in place.
         networks: The networks that the tree names.
-        windows: The section's normal windows.
+        windows: The section's normal windows. Of very many, a sample is used; see `sample_of`.
         held_out: Those of them that no network was trained on.
         device: Where the networks run.
         false_alarm_rate: The share of normal recordings that may be flagged.
@@ -51,6 +55,11 @@ def fit_section(
     Returns:
         The section's detector.
     """
+    held, drawn = set(held_out), set(sample_of(windows, held_out))
+    if len(drawn) < len(windows):
+        log.info("%s: %d of its %d windows are drawn as references.", windows[0].clip.unit, len(drawn), len(windows))
+    records = records_of(window for window in windows if window in drawn or window not in held)
+    windows, held_out = ([window for window in own if window in drawn] for own in (windows, held_out))
     stopped, first = stopped_windows(windows), windows[0]
     in_sample = sum(window.number not in stopped for window in held_out) < 2
     queries = queries_for(windows if in_sample else held_out, tolerance, probes=to_keep)
@@ -64,7 +73,7 @@ def fit_section(
         first.audio,
         dict(networks),
         tree,
-        records_of(windows),
+        records,
         collected,
         in_sample,
         false_alarm_rate,

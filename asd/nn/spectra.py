@@ -3,6 +3,7 @@
 import math
 from typing import Any, cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -135,6 +136,9 @@ def median_over_time(series: Tensor) -> Tensor:
         The median, of shape (..., 1).
     """
     series = series[..., ::4]
+    if series.is_cpu and not series.requires_grad and not _is_exporting():  # NumPy's selection is vectorised
+        middle = series.shape[-1] // 2
+        return torch.from_numpy(np.partition(series.numpy(), middle)[..., middle, None])
     return series.topk((series.shape[-1] + 1) // 2, sorted=False).values.amin(-1, keepdim=True)
 
 

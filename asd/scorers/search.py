@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
 BLOCK = 1 << 20
 """How many distances are held at once."""
-_LANES = 32
-_FOLD_FROM = 512  # references
+_MOST_PASSES = 16  # for more neighbours, a partition is quicker than a pass for each
 
 
 def nearest(
@@ -48,19 +48,22 @@ def nearest(
             if cost:  # otherwise the query's own length does not change the order
                 costs = cost(costs.add_(block.square().sum(2, True)).abs_(), own)
             if excluded is not None:
-                costs[:, excluded[0], excluded[1]] = torch.inf
+                costs[:, excluded[0], excluded[1]] = torch.finfo(costs.dtype).max
             found[own, first : first + rows] = _least(costs, k)
     return found
 
 
 def _least(costs: Tensor, k: int) -> Tensor:
-    """`topk` is slow on long rows. The k least values lie in the k columns of a folded row whose minima are least."""
-    count = costs.shape[2]
-    width = count // _LANES
-    if count < _FOLD_FROM or k > width:
+    """Do as `topk`, and overwrite the costs. On a CPU NumPy's vectorised `argmin` is over ten times as fast."""
+    if not costs.is_cpu or torch.compiler.is_exporting() or torch.jit.is_tracing():
         return costs.topk(k, largest=False).indices
-    columns = costs[..., : width * _LANES].unflatten(2, (_LANES, width)).amin(2).topk(k, largest=False).indices
-    candidates = (columns[..., None] + width * torch.arange(_LANES, device=costs.device)).flatten(2)
-    left_over = torch.arange(width * _LANES, count, device=costs.device).expand(*costs.shape[:2], -1)
-    candidates = torch.cat([candidates, left_over], 2)
-    return candidates.gather(2, costs.gather(2, candidates).topk(k, largest=False).indices)
+    rows = costs.float().numpy().reshape(-1, costs.shape[2])
+    if k > _MOST_PASSES:
+        found = np.argpartition(rows, k - 1)[:, :k]
+        found = np.take_along_axis(found, np.take_along_axis(rows, found, 1).argsort(), 1)
+    else:
+        found, numbers = np.empty((len(rows), k), np.int64), np.arange(len(rows))
+        for rank in range(k):
+            found[:, rank] = rows.argmin(1)
+            rows[numbers, found[:, rank]] = np.inf
+    return torch.from_numpy(found).unflatten(0, costs.shape[:2])

@@ -240,7 +240,8 @@ def test_the_files_of_the_detectors_other_machine_are_passed_over(cli):
     assert np.load("rows.npz")["pump/00/path"].tolist() == ["site/pump/now.wav"]
     cli("report", "both", "site", "--machine", "pump")
     page = Path("report.html").read_text()
-    assert "site/pump/now.wav" in page and "site/press" not in page
+    assert "site/pump/now.wav" in page
+    assert "site/press" not in page
     cli("update", "both", "site/press/now.wav", "site/pump/now.wav", "--machine", "pump")
     assert len(asd.Detector.load("both").profile("pump").records) == 7
     assert "unknown machine 'press'" in cli("score", "pump.bin", "site/press", status=1).err

@@ -65,14 +65,14 @@ def test_a_search_in_blocks_or_at_once_excludes_related_clips(monkeypatch, block
     np.testing.assert_allclose(scorer.leaving_out(outputs, (groups, groups)).T, expected, rtol=1e-4)
 
 
-@pytest.mark.parametrize("count", [511, 1024, 1500])
-def test_the_search_among_many_references_is_exact(count):
+@pytest.mark.parametrize(("count", "k"), [(511, 3), (1500, 3), (1500, 40)])
+def test_the_search_among_many_references_is_exact(count, k):
     rng = np.random.default_rng(count)
     references, queries = rng.normal(size=(count, 6)), rng.normal(size=(40, 6))
     queries[0] = references[-1]
-    scorer, groups = scorers.Neighbours(k=3), 2 * torch.arange(count)
+    scorer, groups = scorers.Neighbours(k=k), 2 * torch.arange(count)
     scorer.fit(scorers.References({"embedding": torch.tensor(references).float()}, groups, 0 * groups, []))
-    expected = np.sort(cdist(queries, references))[:, :3].mean(1)
+    expected = np.sort(cdist(queries, references))[:, :k].mean(1)
     np.testing.assert_allclose(scorer({"embedding": torch.tensor(queries).float()})[:, 0], expected, rtol=1e-4)
 
 
