@@ -5,6 +5,7 @@ import torch
 from support import RATE, sound
 
 from asd import nn
+from asd.nn.backbones import multiresolution
 from asd.parts import describe, rebuild
 
 BACKBONES = {
@@ -62,3 +63,18 @@ def test_the_conformer_tells_the_order_of_distant_frames():
     first, second, pause = torch.randn(1, 1, 16, 4), torch.randn(1, 1, 16, 4), torch.zeros(1, 1, 16, 80)
     one, other = (torch.cat([pause, a, pause, b, pause, pause], 3) for a, b in ((first, second), (second, first)))
     assert (conformer(one) - conformer(other)).abs().max() > 1e-5
+
+
+def test_the_quick_first_layers_of_multiresolution_give_autograds_gradients(monkeypatch):
+    torch.manual_seed(0)
+    backbone, waveform = nn.MultiResolution(1, 1, width=2, branch_size=4).double(), torch.randn(3, 1, 1, 9000)
+    monkeypatch.setattr(torch.Tensor, "float", torch.Tensor.double)
+    for weights in backbone.parameters():
+        weights.data += 0.3 * torch.randn_like(weights)
+
+    def gradients():
+        return torch.autograd.grad(backbone(waveform).sin().sum(), list(backbone.parameters()))
+
+    quick = gradients()
+    monkeypatch.setattr(multiresolution, "_first_layers", lambda norm, layer, features: layer(norm(features)))
+    torch.testing.assert_close(quick, gradients())

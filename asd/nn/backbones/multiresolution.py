@@ -1,7 +1,9 @@
 """A network that analyses a clip at several resolutions at once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -55,8 +57,8 @@ class MultiResolution(Backbone):
         waveform = features[:, 0, 0].float()
         waveform = waveform * (waveform.square().mean(1, keepdim=True) + 1e-20).rsqrt()
         power = power_frames(at_least(waveform, len(self.window)), self.window, len(self.window) // 2).mean(1)
-        parts = [self.spectrum(decibels(power, 1e-4)[:, None]), *(branch(waveform) for branch in self.branches)]
-        return torch.cat(parts, 1)
+        spectrum = _through(self.spectrum, decibels(power, 1e-4)[:, None])
+        return torch.cat([spectrum, *(branch(waveform) for branch in self.branches)], 1)
 
 
 class _STFTBranch(nn.Module):
@@ -79,4 +81,29 @@ class _STFTBranch(nn.Module):
     def forward(self, waveform: Tensor) -> Tensor:
         power = power_frames(at_least(waveform, len(self.window)), self.window, len(self.window) // 2)
         levels = decibels(power, 1e-5).mT[:, None]
-        return self.project(self.body(levels - levels.mean(3, keepdim=True)).amax((2, 3)))
+        norm, stem, *stages = self.body
+        maps = _through([norm, *stem.children(), *stages], levels - levels.mean(3, keepdim=True))
+        return self.project(maps.amax((2, 3)))
+
+
+def _through(layers: Iterable[nn.Module], features: Tensor) -> Tensor:
+    norm, first, *rest = layers
+    features = _first_layers(norm, first, features)
+    for layer in rest:
+        features = layer(features)
+    return features
+
+
+def _first_layers(norm: Any, layer: Any, features: Tensor) -> Tensor:
+    """Compute `layer(norm(features))` for one channel, with the same gradients in half of a training step's time.
+
+    The gradient of a convolution's input is very slow for one channel, and only the norm's scale and shift need it.
+    The convolution is linear, so they can act on its kernel instead, as a factor that is 1 and a term that is 0.
+    """
+    normed = norm(features)
+    if not norm.training or features.requires_grad:
+        return layer(normed)
+    factor = norm.weight / norm.weight.detach()
+    term = norm.bias - norm.bias.detach() * factor
+    convolve = partial(torch.conv2d if features.ndim == 4 else torch.conv1d, stride=layer.stride, padding=layer.padding)
+    return convolve(normed.detach(), layer.weight * factor) + convolve(torch.ones_like(normed[:1]), layer.weight * term)

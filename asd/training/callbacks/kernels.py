@@ -16,12 +16,17 @@ class WinogradConvolutions(Callback):
 
     def __init__(self) -> None:
         self.mode = Winograd()
+        self.parts: list[nn.Module] = []
         self.hooks: list[RemovableHandle] = []
+
+    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+        """Leave out the parts without 2-D kernels, which the method would only slow. See `Callback.on_train_start`."""
+        self.parts = [part for part in _computing_parts(pl_module) if any(own.ndim == 4 for own in part.parameters())]
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: Any, *_: Any, **__: Any) -> None:
         """Switch the method on within the backbone, for this step. See `Callback.on_train_batch_start`."""
         if pl_module.device.type == "cpu" and trainer.precision == "32-true":
-            for part in _computing_parts(pl_module):
+            for part in self.parts:
                 self.hooks.append(part.register_forward_pre_hook(self._enter))
                 self.hooks.append(part.register_forward_hook(self._leave, always_call=True))
 
