@@ -1,6 +1,7 @@
 """The command line: arguments and messages. A command imports what it needs when it runs."""
 
 import argparse
+import atexit
 import gc
 import importlib
 import io
@@ -18,7 +19,7 @@ _MODULES = (
     *("report", "export", "monitor", "serve", "update"),
     *("recipes", "benchmark", "tune", "submit", "build"),
 )
-_FULL_COLLECTION_AFTER = 1000  # younger ones; at Python's 10, full ones are an eighth of importing Lightning
+_COLLECTION_THRESHOLDS = 20_000, 10, 35  # at Python's own, collecting garbage is a fifth of importing torch
 
 
 def parser() -> argparse.ArgumentParser:
@@ -47,6 +48,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         The exit status, which is 0 for success, 1 for a problem with the input and 130 after an interrupt. For a
             mistyped command, argparse exits with status 2.
     """
+    if arguments is None:  # the process ends with the command, and need not search torch's objects for garbage then
+        atexit.register(gc.freeze)
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):  # a file's name need not fit the terminal's encoding
@@ -57,7 +60,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     level = log.level
     log.setLevel(logging.INFO)
     thresholds = gc.get_threshold()
-    gc.set_threshold(*thresholds[:2], _FULL_COLLECTION_AFTER)
+    gc.set_threshold(*_COLLECTION_THRESHOLDS)
     try:
         if arguments and arguments[0] in fit.SUMMARIES:
             fit.run(arguments)

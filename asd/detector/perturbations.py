@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
-from scipy import fft
 
 from asd.audio import Wave, resample, usable_band
 from asd.synthetic.signals import Synth, gain, resonance, unit
@@ -53,6 +52,8 @@ class Tolerance:
         Returns:
             The copy, as loud as the window and no longer.
         """
+        from scipy import fft  # slow to import, and scoring does not need it
+
         rng, length = np.random.default_rng(number), len(samples)
         if number % 3 == 0:
             faster = 1 + (-1) ** (number // 3) * rng.uniform(1 / 3, 1) * self.speed
