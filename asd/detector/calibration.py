@@ -74,14 +74,17 @@ def calibrate(section: SectionDetector) -> None:
 
 
 def _threshold(scores: Tensor, collected: CalibrationSet, sampled: Tensor, rate: float) -> Threshold:
-    rows, values = (sampled & (collected.kinds == Kind.UNCHANGED)).numpy(), scores.double().numpy()
-    threshold = Threshold.fit(values[rows], collected.domains.numpy()[rows], collected.shares.numpy()[rows], rate)
-    harmless = values[(sampled & (collected.kinds == Kind.HARMLESS)).numpy()]
-    return (
-        threshold.at_least(float(np.quantile(harmless, max(1 - _HARMLESS_RATE * rate, 0))))
-        if len(harmless)
-        else threshold
+    values, domains, shares = scores.double().numpy(), collected.domains.numpy(), collected.shares.numpy()
+    held_out, trained, harmless = (
+        (sampled & (collected.kinds == kind)).numpy() for kind in (Kind.UNCHANGED, Kind.TRAINED, Kind.HARMLESS)
     )
+    threshold = Threshold.fit(values[held_out], domains[held_out], shares[held_out], rate)
+    if trained.any():
+        rows = held_out | trained
+        threshold = threshold.at_least(Threshold.fit(values[rows], domains[rows], shares[rows], rate).usual)
+    if harmless.any():
+        threshold = threshold.at_least(float(np.quantile(values[harmless], max(1 - _HARMLESS_RATE * rate, 0))))
+    return threshold
 
 
 def _note_scores(section: SectionDetector, collected: CalibrationSet, lasting: Tensor, passing: Tensor) -> None:

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 SHARES = (0.5, 0.25)
 """Some held-out windows also run at these shares of their length, to set thresholds for short clips."""
 _MOST_SHORTENED, _HARMLESS_COPIES, _PROBED = 32, 48, 3
-_MOST_FAULTS, _MOST_FAULT_WINDOWS = 100, 24
+_MOST_FAULTS, _MOST_FAULT_WINDOWS, _MOST_TRAINED = 100, 24, 100
 
 
 class Crop(NamedTuple):
@@ -89,6 +89,19 @@ def queries_for(held_out: Sequence[Window], tolerance: Tolerance | None, probes:
             Crop(w, 1.0, kind, number, level) for number, w in places for kind in PROBES for level in PROBE_LEVELS
         ]
     return crops
+
+
+def trained_queries(trained: Sequence[Window]) -> list[Crop]:
+    """Choose what stands for the target domain, whose few clips are all left to the network.
+
+    Args:
+        trained: The windows that are not held out.
+
+    Returns:
+        Up to 100 of those of the target domain.
+    """
+    rare = [window for window in trained if window.clip.domain == "target"]
+    return [Crop(window, kind=Kind.TRAINED) for window in rare[:: -(-len(rare) // _MOST_TRAINED) or 1]]
 
 
 Extraction = Callable[[Mapping[str, StoredNetwork], Sequence[Crop]], Iterable[tuple[list[int], NetworkOutputs]]]

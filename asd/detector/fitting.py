@@ -10,7 +10,15 @@ import torch
 from asd.audio import AudioSettings
 from asd.data import Clip, Window
 from asd.detector.calibration import calibrate
-from asd.detector.collection import Extraction, Replay, collect, extract_crops, queries_for, with_faults
+from asd.detector.collection import (
+    Extraction,
+    Replay,
+    collect,
+    extract_crops,
+    queries_for,
+    trained_queries,
+    with_faults,
+)
 from asd.detector.fusion import Fusion
 from asd.detector.networks import StoredNetwork
 from asd.detector.outliers import stopped_windows, trusted_windows
@@ -63,6 +71,7 @@ def fit_section(
     stopped, first = stopped_windows(windows), windows[0]
     in_sample = sum(window.number not in stopped for window in held_out) < 2
     queries = queries_for(windows if in_sample else held_out, tolerance, probes=to_keep)
+    queries += [] if in_sample else trained_queries([window for window in windows if window not in held])
     collected = collect(tree, networks, windows, queries, extraction or partial(extract_crops, device=device), replays)
     collected = replace(collected, trusted=trusted_windows(windows), stopped=stopped)
     collected = with_faults(collected, tree, networks, known_faults, first.audio, device)

@@ -20,6 +20,8 @@ class Kind(IntEnum):
     TONE = 2
     IMPACTS = 3
     LEAK = 4
+    TRAINED = 5
+    """Nothing, but a network was trained on the window. It can only raise the threshold."""
 
 
 PROBES = Kind.TONE, Kind.IMPACTS, Kind.LEAK

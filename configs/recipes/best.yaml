@@ -10,6 +10,12 @@ members:
 scores:
   views:
     fuse: {network: 1, arrays: 0, features: 1}
+  # Each of the network's four branches is a band, and is compared as a view is. A network tells speeds and microphones
+  # apart so sharply that, without `tolerance`, letting the harmless changes pass would silence it.
+  network:
+    scorer:
+      class_path: asd.scorers.Neighbours
+      init_args: {metric: cosine, bands: 4, k: 2, density: 0.25, whitening: 4, tolerance: 2, log: true}
 
   # For precomputed features.
   array-parts: {method: soft_max, standardise: true, fuse: {arrays: 1}}
