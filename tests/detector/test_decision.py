@@ -9,11 +9,15 @@ import pytest
 import torch
 from support import RATE, rows, running, sound, write
 
+import asd
+from asd.clips import read_clips
 from asd.deploy.server import create_app
 from asd.detector.decision import Decision
 from asd.detector.scale import Scale
 from asd.detector.threshold import Threshold
 from asd.detector.verdict import STATUSES
+from asd.recipes.recipe import Recipe
+from asd.synthetic import Size, generate
 
 RULES = Decision(2.0, Scale(0.0, 1.0), Threshold(3.0, [1.0], [3.0], 1.0, 0.0))
 
@@ -107,3 +111,18 @@ def test_every_interface_gives_the_same_status(cli, saved, detector):
         assert {event["status"] for event in events if event["source"].endswith(path.name)} - {"normal"} == {status} - {
             "normal"
         }
+
+
+@pytest.mark.slow
+def test_the_target_domain_sets_the_threshold_although_a_network_was_trained_on_all_its_clips(tmp_path):
+    data = generate(tmp_path, Size(train=1000, test=96, sections=1, seconds=1), 1, ["impulsive"])
+    settings = {"members.multiresolution.trainer.max_epochs": 1}
+    detector = asd.train(data, recipe=Recipe.load("best", settings, quick=True), report=False)
+    healthy = [
+        clip for clip in read_clips(data) if (clip.split, clip.domain, clip.label) == ("test", "target", "normal")
+    ]
+    assert len(detector.profile().networks) == 2
+    default = asd.train(data, report=False)  # it holds out every clip
+    ours, theirs = (sum(verdict.anomalous for verdict in own.score_clips(healthy)) for own in (detector, default))
+    assert ours <= theirs + 5  # of 48
+    assert not any(record.scores for record in detector.profile().records if "_target_" in record.name)
