@@ -30,6 +30,7 @@ bench: .venv/.developing
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/commands.py
 	$(BIN)/python benchmarks/load.py server
+	$(BIN)/python benchmarks/ensemble.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -6,15 +6,13 @@ Each version trains its own default detector, and each command is a process. It 
 """
 
 import argparse
-import subprocess
 import tempfile
 from pathlib import Path
 
-from common import process, record
+from common import ROOT, process, record, release_in
 
 from asd.synthetic import Size, generate
 
-RELEASE, ROOT = "f4529c3", Path(__file__).parents[1]
 SIZES = {"small": Size(10, 2, 1, 10), "large": Size(300, 100, 1, 10)}
 COMMANDS = {
     "train": "train DATA --out OUT/detector",
@@ -68,10 +66,8 @@ def main():
     options = parser.parse_args()
     names = dict.fromkeys(["train", *["export"] * ("onnx" in options.names), *options.names])
     with tempfile.TemporaryDirectory() as scratch:
-        work, old = Path(scratch), Path(scratch, "release")
-        old.mkdir()
-        subprocess.run(["tar", "-x"], input=subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT), cwd=old)
-        process("-m", "compileall", "-q", old / "asd")
+        work = Path(scratch)
+        old = release_in(work)
         for size in options.size or SIZES:
             data, figures = generate(work / size, SIZES[size], 11, ["impulsive"]) / "impulsive", {}
             for name in names:

@@ -21,6 +21,7 @@ from sklearn.metrics import roc_auc_score
 from asd.files import write_text
 from asd.synthetic import Machine
 
+RELEASE, ROOT = "f4529c3", Path(__file__).parents[1]
 RESULTS = Path(__file__).with_name("results.json")
 UNTUNED = {key: value for key, value in os.environ.items() if key not in ("THP_MEM_ALLOC_ENABLE", "GOMP_SPINCOUNT")}
 """Without what importing asd sets, so that a plain loop runs as it would for anyone."""
@@ -55,6 +56,14 @@ def process(*arguments, status=0, megabytes=None, code=None):
         output.seek(0), errors.seek(0)
         assert child.returncode == status, errors.read().decode()
         return Finished(time.perf_counter() - start, peak / 1024, output.read())
+
+
+def release_in(work):
+    """Unpack release 0.1.0 from the repository's history, for `process` to run."""
+    (folder := work / "release").mkdir(exist_ok=True)
+    subprocess.run(["tar", "-x"], input=subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT), cwd=folder)
+    process("-m", "compileall", "-q", folder / "asd")
+    return folder
 
 
 def write_clips(folder, count, split="train", seconds=10):

@@ -1,6 +1,7 @@
 """asd against the plain loops of `plain.py`, side by side on synthetic clips of 10 s at 16 kHz.
 
-    python benchmarks/speed.py [acic] [kernels] [backbones] [pipeline] [loader] [default] [scoring] [clips] [length]
+    python benchmarks/speed.py [acic] [kernels] [backbones] [pipeline] [loader] [autoencoder] [default] [scoring]
+                               [clips] [length]
 
 Prints ratios and adds them to results.json. Training runs on the GPU if there is one.
 """
@@ -78,6 +79,14 @@ class TakingTurns(Stopwatch):
             torch.nn.functional.cross_entropy(logits, batch["target"]).backward()
             optimizer.step()
         self.alone.append((now() - start) / BLOCK)
+
+
+class EpochClock(Callback):
+    def on_train_start(self, trainer, task):
+        self.starts = []
+
+    def on_train_epoch_start(self, trainer, task):
+        self.starts.append(now())
 
 
 def epoch_of(work, batch_size):
@@ -162,6 +171,24 @@ def loader(work):
     return {"cached clips of 10 s, per second and core": clips / seconds}
 
 
+def autoencoder(work):
+    """An epoch over 200 clips, none of them held out. Ours is the mean of the second and the third."""
+    write_clips(work / "autoencoder", 200)
+    theirs, figures = float(process(plain.__file__, "autoencoder", work / "autoencoder", 3).output), {}
+    for name, changes in (
+        ("as published", {}),
+        ("fast", settings.read(CONFIGS / "recipes/baseline-ae.yaml")["variants"]["fast"]),
+    ):
+        arguments = ["fit", "--config", "autoencoder", "--data.root", work / "autoencoder", "--data.holdout", 0]
+        arguments += [f"--data.{key}={value}" for own in changes.values() for key, value in own.items()]
+        arguments += ["--trainer.max_epochs", 4, "--trainer.devices", 1, "--trainer.default_root_dir", work / "runs"]
+        with contextlib.redirect_stdout(sys.stderr):
+            trainer = cli.run([*map(str, arguments), "--trainer.callbacks+", "__main__.EpochClock"]).trainer
+        starts = next(callback for callback in trainer.callbacks if isinstance(callback, EpochClock)).starts
+        figures[f"baseline-ae {name}, times the plain loop"] = theirs / ((starts[3] - starts[1]) / 2)
+    return figures
+
+
 def usual(work):
     write_clips(work / "usual", 1000)
     write_clips(work / "usual", 200, "test")
@@ -234,7 +261,7 @@ def length(work):
 
 
 def main():
-    parts = acic, kernels, backbones, pipeline, loader, default, scoring, clips, length
+    parts = acic, kernels, backbones, pipeline, loader, autoencoder, default, scoring, clips, length
     benchmarks = {function.__name__: function for function in parts}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", default=list(benchmarks))
