@@ -9,9 +9,11 @@ import struct
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from http.client import HTTPConnection
 from pathlib import Path
 from statistics import median
 
@@ -44,8 +46,18 @@ def serving(detector, *options):
 
 
 def clips_per_second(client, clips, clients):
+    """The requests are ready bytes on connections that stay open, so that the clients take little of the cores."""
+    requests = {
+        content: client.build_request("POST", "/score", files={"file": ("clip.wav", content)}) for content in clips
+    }
+    ready, own = {content: (r.read(), dict(r.headers)) for content, r in requests.items()}, threading.local()
+
     def post(content):
-        client.post("/score", files={"file": ("clip.wav", content)}).raise_for_status()
+        own.connection = getattr(own, "connection", None) or HTTPConnection("127.0.0.1", client.base_url.port)
+        own.connection.request("POST", "/score", *ready[content])
+        answer = own.connection.getresponse()
+        assert answer.read()
+        assert answer.status == 200
 
     with ThreadPoolExecutor(clients) as pool:
         start = time.perf_counter()

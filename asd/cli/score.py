@@ -40,7 +40,10 @@ def score(options: Namespace) -> int:
 
     The exit status is 1 if any file could not be scored. An anomaly changes it only with --fail-on-anomaly.
     """
-    as_json = bool(options.out) and options.out.suffix.lower() == ".json"
+    suffix = options.out.suffix.lower() if options.out else ""
+    if suffix in (".xlsx", ".xls", ".ods"):
+        raise AsdError(f"{options.out}: asd writes CSV or JSON; name it .csv, which spreadsheets open")
+    as_json = suffix == ".json"
     check_output(options.out, ",".join(SCORE_COLUMNS[:-1]).encode() + rb'|\A\[\s*\{\s*"path": ' * as_json)
     detector = shared.detector_from(options)
     clips = shared.clips_from(options, detector)

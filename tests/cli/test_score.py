@@ -19,6 +19,11 @@ def test_subfolders_name_the_machines_and_one_error_for_many_files_is_printed_on
     assert "0000.wav and 4 more files" in err
 
 
+def test_a_spreadsheets_name_is_not_given_to_a_csv_file(cli, saved):
+    assert "name it .csv" in cli("score", saved, record_folder("today", [100]), "--out", "r.XLSX", status=1).err
+    assert not Path("r.XLSX").exists()
+
+
 def test_json_holds_what_the_csv_file_does_and_an_anomaly_can_set_the_exit_status(cli, saved):
     cli("score", saved, record_folder("today", [100]), "--fail-on-anomaly")
     record_folder("today", [101], fault="impacts")
