@@ -81,17 +81,16 @@ class Commissioning:
         """The reasons why the detector is not `ready`, and what to do about them, in sentences."""
         advice = self._blindness()
         weak = [kind for kind, level in self.faintest.items() if level is None or level > _SENSITIVE_DB]
-        if advice or weak:
-            if not advice:
-                advice.append(
-                    f"It catches an added {' or '.join(weak)} only if that is as loud as the machine, or not at all."
-                )
+        if weak and not advice:
+            kinds = ", ".join(weak)
+            advice.append(f"It catches an added fault ({kinds}) only if that is as loud as the machine, or not at all.")
+        if self.not_learned:
+            advice.append("Its training ended no better than chance. Train for longer, or use the default recipe.")
+        elif advice:
             advice.append(
                 "The healthy recordings differ too much. Remove any that are faulty, record closer to the machine, and "
                 "give each speed, load and background at least two takes."
             )
-        if self.not_learned:
-            advice.append("Its training ended no better than chance. Train for longer, or use the default recipe.")
         if self.takes < ENOUGH_TAKES:
             advice.append(
                 f"There {'is 1 independent take' if self.takes == 1 else f'are {self.takes} independent takes'}, so "
@@ -154,7 +153,7 @@ class Commissioning:
     def _blindness(self) -> list[str]:
         missed, reasons = [kind for kind, level in self.faintest.items() if level is None], []
         if len(missed) >= 2:
-            reasons.append(f"It misses an added {' and '.join(missed)} even as loud as the machine.")
+            reasons.append(f"It misses an added fault ({', '.join(missed)}) even as loud as the machine.")
         if self.known_faults and not any(self.known_faults):
             reasons.append(f"A detector that finds none of the {len(self.known_faults)} known faults is blind.")
         return reasons

@@ -119,8 +119,8 @@ class _Resolver:
         """A member with `min_clips` is left out where the data does not suit it; any other must be suited."""
         least = self.systems[unit.machine].member(name).min_clips
         try:
-            if len({window.group for window in self.windows[unit]}) < least:
-                raise UnsuitableDataError(f"it needs {least} clips to help")
+            if (count := len({window.recording.digest for window in self.windows[unit]})) < least:
+                raise UnsuitableDataError(f"it needs {least} clips to help, and there are {count}")
             return self._fits(name, unit)
         except UnsuitableDataError as error:
             if not least:

@@ -62,6 +62,15 @@ def test_best_is_the_default_until_there_are_clips_enough_for_its_network(tiny, 
     assert len({network for profile in trained.sections.values() for network in profile.networks.values()}) == 2
 
 
+def test_the_clips_that_best_needs_are_counted_one_by_one_although_they_form_takes(cli):
+    paths = sorted(record_folder("clips", range(24)).iterdir())
+    lines = [f"{path},{number // 3},{number // 12}" for number, path in enumerate(paths)]
+    Path("clips.csv").write_text("\n".join(["path,take,speed", *lines]))
+    command = "train", "clips.csv", "--recipe", "best", "--quick", "--dry-run", "--out", "d", "--set"
+    assert "1 of 1 fits to do" in cli(*command, "members.multiresolution.min_clips=24").out
+    assert "needs 25 clips to help, and there are 24" in cli(*command, "members.multiresolution.min_clips=25").err
+
+
 def test_wang_carries_the_papers_tables(shared):
     lines = [line.split("\t") for line in (shared.parent / "papers/wang2022-ensemble.txt").read_text().splitlines()]
     machines = next(line for line in lines if line[1:2] == ["ToyCar"])[1:]
