@@ -41,6 +41,11 @@ class Crop(NamedTuple):
     """The level of an added fault, in dB."""
     tolerance: Tolerance | None = None
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it is the window as it was recorded."""
+        return self.share == 1 and self.kind in (Kind.UNCHANGED, Kind.TRAINED)
+
     def of(self, samples: Wave, rate: int) -> Wave:
         """Make the crop.
 
@@ -159,19 +164,19 @@ def collect(
         The references and queries.
     """
     held_out = [crop.window for crop in queries if crop == Crop(crop.window)]
-    replays, held = replays or {}, set(held_out)
+    replays, queried = replays or {}, {crop.window for crop in queries if crop.is_whole}
     reads = {name: _read_from(tree, name, False) for name in networks}
     fitted_on = {name: _read_from(tree, name, True) for name in networks}
     split = {leaf.network for leaf in tree.leaves() if leaf.subsets}
     referenced = [name for name in networks if fitted_on[name] and name not in replays]
-    others = [Crop(window) for window in windows if window not in held]
+    others = [Crop(window) for window in windows if window not in queried]
 
     reference_row = {window: row for row, window in enumerate(windows)}
     reference_tables = {name: _Table(len(windows)) for name in referenced}
     query_tables = {name: _Table(len(queries)) for name in networks}
     for crops, names in (queries, list(networks)), (others, referenced):
         for indices, outputs in extraction({name: networks[name] for name in names}, crops) if names else ():
-            whole = [position for position, index in enumerate(indices) if crops[index] == Crop(crops[index].window)]
+            whole = [position for position, index in enumerate(indices) if crops[index].is_whole]
             rows = [reference_row[crops[indices[position]].window] for position in whole]
             for name in referenced:
                 own = {key: value[whole] for key, value in pick(outputs[name], fitted_on[name]).items()}
