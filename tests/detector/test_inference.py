@@ -90,7 +90,7 @@ def test_a_window_is_decoded_once_for_all_networks(tiny, monkeypatch):
     monkeypatch.setattr(settings, "open_file", lambda path: opened.append(path) or open_file(path))
     detector = asd.train(tiny / "tonal", recipe=recipe, work="fits")
     assert len(detector.profile(section=0).networks) == 8
-    assert len(opened) == 6 + 24  # the held-out clips, and every clip for its reference spectrogram
+    assert len(opened) == 6 + 2 + 24  # the held-out clips, the target domain's, and every clip for its spectrogram
 
 
 def test_batches_hold_one_length_and_every_window_once():
