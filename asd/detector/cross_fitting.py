@@ -8,6 +8,7 @@ from torch import Tensor
 from asd.detector.calibration_set import CalibrationSet
 from asd.detector.fusion import Fusion, Leaf, Node
 from asd.detector.perturbations import Kind
+from asd.detector.threads import side_by_side
 from asd.scorers import Neighbours, References
 
 _FOLDS = 12
@@ -50,15 +51,18 @@ class CrossFit:
         if isinstance(node, Leaf):
             return self._fit_leaf(node)
         assert isinstance(node, Fusion)
+        searching = [own for own in node.members if isinstance(own, Leaf) and isinstance(own.scorer, Neighbours)]
+        found = dict(zip(searching, side_by_side(self._fit_leaf, searching, torch.device("cpu")), strict=True))
         scores = []
         for index, member in enumerate(node.members):
-            raw = node.unsaturated(index, self._fit(member))
+            raw = node.unsaturated(index, found[member] if member in found else self._fit(member))
             scorer = member.scorer if isinstance(member, Leaf) else None
             if node.standardise and not self.keep_statistics and not (scorer and scorer.standardised):
                 self._measure(member, raw, node.log_odds[index] or bool(scorer and scorer.logarithmic))
             scores.append((raw - member.mean) / member.spread)
         return node.combine(scores)
 
+    @torch.no_grad()
     def _fit_leaf(self, leaf: Leaf) -> Tensor:
         """Each fold of queries is scored by a scorer that was fitted without their groups."""
         collected, scorer = self.collected, leaf.scorer

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -18,6 +19,10 @@ Key = TypeVar("Key")
 
 _CPU_SAMPLES, _GPU_SAMPLES = 640_000, 10_240_000  # per batch: 4 or 64 clips of 10 s at 16 kHz
 _LARGEST_BATCH = 256
+
+# glibc gives a batch's spectra back to the kernel, and faults their pages in again for the next batch. Once it has
+# freed a block of up to 32 MiB it keeps smaller ones; see M_MMAP_THRESHOLD in mallopt(3).
+np.empty(31 << 20, np.uint8)
 
 
 def batch_size_for(samples: int, device: torch.device) -> int:

@@ -71,13 +71,13 @@ class RobustViews(Extractor):
         step = self.fine.hop
         squares = frames_of(at_least(waveform, step), step, step).square().mean(2, keepdim=True)
         gain = decibels(mean(squares, 0.004, 0.004), _FLOOR)
-        spectrum = decibels(mean(self.long(waveform), 0.128, 0.256) @ self.long.bank, _FLOOR)
-        medium = self.medium(at_least(waveform, 2 * len(self.medium.window))) @ self.medium.bank + _FLOOR
+        spectrum = decibels(self.long.filtered(mean(self.long(waveform), 0.128, 0.256)), _FLOOR)
+        medium = self.medium.filtered(self.medium(at_least(waveform, 2 * len(self.medium.window)))) + _FLOOR
         levels = decibels(medium[..., :64], 0)
         fluctuation = decibels(mean((levels[:, 1:] - levels[:, :-1]).square(), 0.032, 0.096), 1e-3)
         peaks = decibels(mean(medium[..., 64:].square().square(), 0.032, 0.064), 0) / 4
 
-        fine = decibels(self.fine(waveform) @ self.fine.bank, _FLOOR).mT.contiguous()
+        fine = decibels(self.fine.filtered(self.fine(waveform)), _FLOOR).mT.contiguous()
         excess = fine - median_over_time(fine)
         strikes = self._strikes(fine, excess.mean(1), self._kept(fine.shape[2], 0.004, 0.016, seconds))
         envelopes = decibels((excess * (math.log(10) / 10)).exp().unflatten(1, (_BANDS, -1)).mean(2))

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from asd.audio import usable_band
+from asd.exporting import is_exporting, suits_numpy
 from asd.nn.matrix_fft import power_by_products, sliced_frames
 
 
@@ -23,11 +24,7 @@ def frames_of(signal: Tensor, length: int, hop: int) -> Tensor:
     Returns:
         Frames of shape (..., frames, length).
     """
-    return sliced_frames(signal, length, hop) if _is_exporting() else signal.unfold(-1, length, hop)
-
-
-def _is_exporting() -> bool:
-    return torch.compiler.is_exporting() or torch.jit.is_tracing()
+    return sliced_frames(signal, length, hop) if is_exporting() else signal.unfold(-1, length, hop)
 
 
 def power_frames(signal: Tensor, window: Tensor, hop: int) -> Tensor:
@@ -55,6 +52,9 @@ def power_of(frames: Tensor) -> Tensor:
     """
     exporting = torch.compiler.is_exporting()  # ONNX Runtime's float32 transform is too coarse beside a pure tone
     spectrum = torch.view_as_real(torch.fft.rfft(frames.double() if exporting else frames)).to(frames.dtype)
+    if suits_numpy(spectrum):  # torch's loops over every second value are slow
+        squares = spectrum.square_().numpy()
+        return torch.from_numpy(squares[..., 0] + squares[..., 1])
     real, imaginary = spectrum[..., 0], spectrum[..., 1]
     return torch.addcmul(real * real, imaginary, imaginary)
 
@@ -72,7 +72,7 @@ def windowed_power(frames: Tensor, window: Tensor) -> Tensor:
     Returns:
         Power of shape (..., frames, n_fft // 2 + 1).
     """
-    return power_by_products(frames, window) if _is_exporting() else power_of(frames * window)
+    return power_by_products(frames, window) if is_exporting() else power_of(frames * window)
 
 
 def decibels(power: Tensor, floor: float = 1e-10) -> Tensor:
@@ -99,6 +99,8 @@ def at_least(signal: Tensor, length: int) -> Tensor:
         The padded signal. A longer one is not cut.
     """
     short: Any = length - signal.shape[-1]  # the TorchScript exporter makes each size a tensor
+    if not is_exporting() and short <= 0:
+        return signal
     missing = short.clamp(min=0) if isinstance(short, Tensor) else torch.sym_max(short, 0)
     return functional.pad(signal, (0, cast(int, missing)))
 
@@ -136,7 +138,7 @@ def median_over_time(series: Tensor) -> Tensor:
         The median, of shape (..., 1).
     """
     series = series[..., ::4]
-    if series.is_cpu and not series.requires_grad and not _is_exporting():  # NumPy's selection is vectorised
+    if suits_numpy(series):  # NumPy's selection is vectorised
         middle = series.shape[-1] // 2
         return torch.from_numpy(np.partition(series.numpy(), middle)[..., middle, None])
     return series.topk((series.shape[-1] + 1) // 2, sorted=False).values.amin(-1, keepdim=True)
@@ -163,6 +165,21 @@ class Analyser(nn.Module):
         banks = [warped_bank(n_fft, rate, count, 10, usable_band(rate), knee) for count, knee in scales]
         self.register_buffer("window", window / window.norm(), persistent=False)
         self.register_buffer("bank", torch.cat(banks, 1), persistent=False)
+        self._blocks, first = [], 0
+        for block in (block for bank in banks for block in bank.split(max(bank.shape[1] // 4, 16), 1)):
+            bins = torch.nonzero(block.any(1))[:, 0].tolist()
+            self._blocks.append((slice(bins[0], bins[-1] + 1), slice(first, first := first + block.shape[1])))
+
+    def filtered(self, power: Tensor) -> Tensor:
+        """Do as `power @ bank`, without most of the products with its zeros.
+
+        Args:
+            power: Of shape (..., bins).
+
+        Returns:
+            Power of shape (..., filters).
+        """
+        return torch.cat([power[..., bins] @ self.bank[bins, filters] for bins, filters in self._blocks], -1)
 
     def forward(self, waveform: Tensor) -> Tensor:
         """Analyse a batch.

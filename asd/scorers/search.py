@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from asd.exporting import suits_numpy
+
 BLOCK = 1 << 20
 """How many distances are held at once."""
 _MOST_PASSES = 16  # for more neighbours, a partition is quicker than a pass for each
@@ -55,9 +57,9 @@ def nearest(
 
 def _least(costs: Tensor, k: int) -> Tensor:
     """Do as `topk`, and overwrite the costs. On a CPU NumPy's vectorised `argmin` is over ten times as fast."""
-    if not costs.is_cpu or torch.compiler.is_exporting() or torch.jit.is_tracing():
+    if not suits_numpy(costs):
         return costs.topk(k, largest=False).indices
-    rows = costs.float().numpy().reshape(-1, costs.shape[2])
+    rows = costs.numpy().reshape(-1, costs.shape[2])
     if k > _MOST_PASSES:
         found = np.argpartition(rows, k - 1)[:, :k]
         found = np.take_along_axis(found, np.take_along_axis(rows, found, 1).argsort(), 1)
