@@ -64,7 +64,7 @@ def _print_plan(plan: "Plan", options: Namespace) -> None:
 
     def cells(fits: "list[Fit]") -> list[object]:
         steps, weights, size = (sum(getattr(fit, key) or 0 for fit in fits) for key in ("steps", "weights", "bytes"))
-        return [steps, f"{weights / 1e6:.1f} M", f"{size / 1e9:.2f} GB"]
+        return [steps, f"{weights / 1e6:.1f} M", _size(size)]
 
     rows = [
         [fit.name, len(fit.data.examples.windows), fit.config.epochs, *cells([fit]), _duration(own)]
@@ -73,11 +73,15 @@ def _print_plan(plan: "Plan", options: Namespace) -> None:
     rows.append(["total", "", "", *cells(plan.fits), _duration(total)])
     print(tables.table(["fit", "clips", "epochs", "steps", "weights", "disk", "time to go"], rows), end="\n\n")
     print(
-        f"{missing} of {len(plan.fits)} fits to do; they need {plan.bytes_needed() / 1e9:.1f} GB, "
-        f"and {plan.bytes_free() / 1e9:.1f} GB are free."
+        f"{missing} of {len(plan.fits)} fits to do; they need {_size(plan.bytes_needed())}, "
+        f"and {_size(plan.bytes_free())} are free."
     )
     if missing:
         print(f"Times are scaled up from a few steps on this {device.type.upper()} device, without validation.")
+
+
+def _size(count: int) -> str:
+    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{math.ceil(count / 1e6)} MB"
 
 
 def _duration(seconds: float | None) -> str:

@@ -82,6 +82,15 @@ class ExampleReader:
             self.cache = dict(enumerate(pool.map(lambda index: self._read(index).to(device), range(count))))
         self.room = 0
 
+    def decode(self, draws: Sequence[Draw]) -> None:
+        """Put some clips into the cache, as far as it has room.
+
+        Args:
+            draws: What `read` takes.
+        """
+        for index, _ in draws:
+            self._decoded(index)
+
     def read(self, draws: Sequence[Draw]) -> Batch:
         """Make one batch.
 
@@ -144,10 +153,21 @@ class TrainingBatches(Dataset[Batch]):
         return len(self._draws)
 
     def __getitem__(self, number: int) -> Batch:
+        return self.reader.read(self.draws(number))
+
+    def draws(self, number: int) -> Sequence[Draw]:
+        """Say which clips a batch holds.
+
+        Args:
+            number: The item's number.
+
+        Returns:
+            What `ExampleReader.read` takes.
+        """
         epoch, step = divmod(number, len(self))
         if epoch != self._epoch:
             self._epoch, self._draws = epoch, self.plan.of_epoch(epoch)
-        return self.reader.read(self._draws[step])
+        return self._draws[step]
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,12 @@
 """Comparing, tuning and extending recipes as a researcher does."""
 
 import json
+import math
 import re
 import shutil
+from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,8 +17,9 @@ from support import RATE, rows, sound, write
 import asd
 from asd import registry
 from asd.clips import read_training_clips
-from asd.data import cut_windows
+from asd.data import Window, cut_windows
 from asd.evaluation import Outcome
+from asd.recipes import timing
 from asd.recipes.pseudo_attributes import with_pseudo_attribute
 from asd.recipes.recipe import Recipe
 from asd.recipes.results import Result, Run
@@ -122,6 +126,17 @@ def test_a_dry_run_counts_the_steps_that_training_then_takes(cli, tiny):
     assert not list(Path().iterdir())
     cli(*train)
     assert steps == sum(int(rows(path)[-1]["step"]) + 1 for path in Path("d.fits").rglob("metrics.csv"))
+
+
+def test_a_dry_run_does_not_charge_every_step_for_decoding_a_clip_once(cli, monkeypatch):
+    for seed in range(200):
+        write(f"m/{seed:03d}.wav", sound(seed, seconds=0.5))
+    reads, ticks, read = [], count(), Window.read
+    monkeypatch.setattr(Window, "read", lambda *arguments: reads.append(1) or read(*arguments))
+    monkeypatch.setattr(timing, "time", SimpleNamespace(perf_counter=lambda: next(ticks) / 64 + len(reads)))
+    out = cli("train", "m", "--out", "d", "--recipe", "baseline-ae", "--dry-run").out
+    steps, seconds = map(int, re.search(r"^total +(\d+) .* (\d+) s$", out, re.M).groups())
+    assert seconds == math.ceil(steps / 64)
 
 
 def test_clusters_find_the_conditions_of_a_machine_without_attributes_and_acic_trains_on_them(cli):
