@@ -89,7 +89,9 @@ def explain(options: Namespace) -> None:
     if found.regions:
         print(f"\n{_regions(found)}\n\nThese account for about {found.explained:.0%} of the score's rise.")
     ranked = sorted(found.shares.items(), key=lambda item: -item[1])
-    print("\n" + tables.table(["member", "share, %"], [(name, tables.percent(share)) for name, share in ranked]))
+    print(
+        "\n" + tables.table(["view or member", "share, %"], [(name, tables.percent(share)) for name, share in ranked])
+    )
     if healthy := found.healthy:
         file, span = find_file(section, healthy.record, others), healthy.span
         where = f", {span[0]:.1f} to {span[1]:.1f} s" if span else ""

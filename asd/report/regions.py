@@ -35,7 +35,8 @@ class Region:
     @property
     def is_less(self) -> bool:
         """Whether there is less here than in healthy sound, and not something new."""
-        return self.decibels < 0 and self.kind not in ("impacts", "pulsing", "modulation", "timing")
+        least = 0 if self.kind == "features" else _CLEAR_DB
+        return self.decibels < -least and self.kind not in ("impacts", "pulsing", "modulation", "timing")
 
     def within(self, start: float, end: float) -> "Region":
         """Count the times from the start of the recording, and not of the window.
