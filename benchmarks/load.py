@@ -92,6 +92,10 @@ def server(work):
         turns = (client, clips, 1), (client, clips, 16), (alone, clips, 1)
         rounds = [[clips_per_second(*turn) for turn in turns] for _ in range(5)]
     one, many, one_worker = map(median, zip(*rounds, strict=True))
+    process("-m", "asd", "export", work / "detector", "--out", work / "model.onnx")
+    with serving(work / "model.onnx") as (client, _):
+        rounds = [[clips_per_second(client, clips, clients) for clients in (1, 16)] for _ in range(5)]
+    exported_one, exported_many = map(median, zip(*rounds, strict=True))
     return {
         "right answers of 1000": right,
         **figures,
@@ -99,6 +103,9 @@ def server(work):
         "one client of --workers 1, clips a second": one_worker,
         "16 clients, clips a second": many,
         "16 clients against one": many / one,
+        "exported, one client, clips a second": exported_one,
+        "exported, 16 clients, clips a second": exported_many,
+        "exported, 16 clients against one": exported_many / exported_one,
     }
 
 

@@ -99,15 +99,19 @@ def backbone_of(model):
     return settings.read(CONFIGS / f"models/{model}.yaml")["model"]["init_args"]["backbone"]
 
 
-def our_fit(work, batch_size, *options, watch=Stopwatch):
-    arguments = ["fit", "--config", CONFIGS / "models/acic.yaml", "--data.root", epoch_of(work, batch_size)]
-    arguments += ["--model.attribute", "kind", "--data.holdout", 0, "--data.batch_size", batch_size]
-    arguments += ["--data.augmentation", "asd.training.FastRDT", "--data.min_batches", STEPS]
-    arguments += ["--trainer.max_epochs", 1, "--trainer.devices", 1, "--trainer.default_root_dir", work / "runs"]
-    arguments += ["--trainer.callbacks+", f"__main__.{watch.__name__}", *options]
+def watched_fit(work, watch, *options):
+    arguments = ["fit", *options, "--data.holdout", 0, "--trainer.devices", 1]
+    arguments += ["--trainer.default_root_dir", work / "runs", "--trainer.callbacks+", f"__main__.{watch.__name__}"]
     with contextlib.redirect_stdout(sys.stderr):
         trainer = cli.run([str(argument) for argument in arguments]).trainer
-    return next(callback for callback in trainer.callbacks if isinstance(callback, Stopwatch))
+    return next(callback for callback in trainer.callbacks if isinstance(callback, watch))
+
+
+def our_fit(work, batch_size, *options, watch=Stopwatch):
+    arguments = ["--config", CONFIGS / "models/acic.yaml", "--data.root", epoch_of(work, batch_size)]
+    arguments += ["--model.attribute", "kind", "--data.batch_size", batch_size]
+    arguments += ["--data.augmentation", "asd.training.FastRDT", "--data.min_batches", STEPS]
+    return watched_fit(work, watch, *arguments, "--trainer.max_epochs", 1, *options)
 
 
 def plain_step(work, batch_size, augment, backbone):
@@ -179,12 +183,9 @@ def autoencoder(work):
         ("as published", {}),
         ("fast", settings.read(CONFIGS / "recipes/baseline-ae.yaml")["variants"]["fast"]),
     ):
-        arguments = ["fit", "--config", "autoencoder", "--data.root", work / "autoencoder", "--data.holdout", 0]
+        arguments = ["--config", "autoencoder", "--data.root", work / "autoencoder", "--trainer.max_epochs", 4]
         arguments += [f"--data.{key}={value}" for own in changes.values() for key, value in own.items()]
-        arguments += ["--trainer.max_epochs", 4, "--trainer.devices", 1, "--trainer.default_root_dir", work / "runs"]
-        with contextlib.redirect_stdout(sys.stderr):
-            trainer = cli.run([*map(str, arguments), "--trainer.callbacks+", "__main__.EpochClock"]).trainer
-        starts = next(callback for callback in trainer.callbacks if isinstance(callback, EpochClock)).starts
+        starts = watched_fit(work, EpochClock, *arguments).starts
         figures[f"baseline-ae {name}, times the plain loop"] = theirs / ((starts[3] - starts[1]) / 2)
     return figures
 
