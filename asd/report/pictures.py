@@ -176,7 +176,9 @@ def _mark(axes: Axes, explanation: "Explanation") -> None:
 def _key(explanation: "Explanation") -> str:
     if all(region.kind == "level" for region in explanation.regions):
         return "The level of the whole sound gave the score, so no band is marked."
-    more, less = ("louder, rougher or new", "quieter or steadier") if explanation.healthy else ("higher", "lower")
+    more, less = (
+        ("louder, rougher, new or different", "quieter or steadier") if explanation.healthy else ("higher", "lower")
+    )
     return (
         f"Solid blue: {more}. Dashed green: {less}. "
         f"The marks account for about {explanation.explained:.0%} of the score's rise."
