@@ -1,7 +1,7 @@
 """Running a section's networks over its normal windows, to fill a calibration set."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
@@ -69,26 +69,31 @@ class Crop(NamedTuple):
 _probe_sound = lru_cache(maxsize=len(PROBES) * _PROBED)(probe_sound)
 
 
-def queries_for(held_out: Sequence[Window], tolerance: Tolerance | None, probes: bool) -> list[Crop]:
+def queries_for(
+    held_out: Sequence[Window], tolerance: Tolerance | None, probes: bool, stopped: Container[int] = ()
+) -> list[Crop]:
     """Choose what calibration scores.
 
     Args:
         held_out: The windows that no network was trained on.
         tolerance: The harmless changes to make copies with, or None.
         probes: Also add the self-test's faults to some windows.
+        stopped: The numbers of the windows in which the machine was off. No copies are made of those.
 
     Returns:
         Every window, and for audio also shortened and changed copies of some.
     """
-    crops, count = [Crop(window) for window in held_out], len(held_out)
+    crops = [Crop(window) for window in held_out]
     if not isinstance(held_out[0].audio, AudioSettings):
         return crops
-    crops += [Crop(window, share) for window in held_out[:: -(-count // _MOST_SHORTENED)] for share in SHARES]
+    running = [window for window in held_out if window.number not in stopped]
+    count = len(running)
+    crops += [Crop(window, share) for window in running[:: -(-count // _MOST_SHORTENED)] for share in SHARES]
     if tolerance:
-        places = enumerate(held_out[n * count // _HARMLESS_COPIES] for n in range(_HARMLESS_COPIES))
+        places = enumerate(running[n * count // _HARMLESS_COPIES] for n in range(_HARMLESS_COPIES))
         crops += [Crop(window, kind=Kind.HARMLESS, number=number, tolerance=tolerance) for number, window in places]
     if probes:
-        typical = sorted(held_out, key=lambda window: window.level)[count // 4 : count - count // 4]
+        typical = sorted(running, key=lambda window: window.level)[count // 4 : count - count // 4]
         places = enumerate(typical[(2 * n + 1) * len(typical) // (2 * _PROBED)] for n in range(_PROBED))
         crops += [
             Crop(w, 1.0, kind, number, level) for number, w in places for kind in PROBES for level in PROBE_LEVELS

@@ -70,7 +70,7 @@ def fit_section(
     windows, held_out = ([window for window in own if window in drawn] for own in (windows, held_out))
     stopped, first = stopped_windows(windows), windows[0]
     in_sample = sum(window.number not in stopped for window in held_out) < 2
-    queries = queries_for(windows if in_sample else held_out, tolerance, probes=to_keep)
+    queries = queries_for(windows if in_sample else held_out, tolerance, probes=to_keep, stopped=stopped)
     queries += [] if in_sample else trained_queries([window for window in windows if window not in held])
     collected = collect(tree, networks, windows, queries, extraction or partial(extract_crops, device=device), replays)
     collected = replace(collected, trusted=trusted_windows(windows), stopped=stopped)

@@ -93,3 +93,11 @@ def test_a_large_section_loses_its_faults_and_keeps_a_mode_that_recurs_at_a_fixe
     for number, vector in enumerate(vectors):
         np.save(f"m/{number:04d}.npy", vector)
     assert [stretch.name for stretch in left_out(asd.train("m"))] == [f"{n:04d}.npy" for n in range(1, 500, 5)]
+
+
+def test_clips_of_a_stopped_machine_change_neither_scores_nor_the_threshold():
+    clean = asd.train(record_folder("pump", range(9))).score(with_hum(100), RATE)
+    for seed in range(2):
+        write(f"pump/off {seed}.wav", hall(seed))
+    verdict = asd.train("pump").score(with_hum(100), RATE)
+    assert (verdict.score, verdict.threshold) == pytest.approx((clean.score, clean.threshold), abs=1e-4)
