@@ -51,7 +51,7 @@ def summarise(unit: Unit, timeline: Timeline, has_times: bool = True, drawn: boo
         unit: Its name.
         timeline: Its verdicts.
         has_times: Whether the timeline's times are those of recording.
-        drawn: Add the plot of the scores over time.
+        drawn: Add the plot of the scores over time, if there are times.
 
     Returns:
         The summary.
@@ -62,7 +62,7 @@ def summarise(unit: Unit, timeline: Timeline, has_times: bool = True, drawn: boo
         summary = Summary(unit, state_of(timeline), trend_of(timeline), latest, counts)
     else:
         summary = Summary(unit, state_without_times(timeline.statuses), Trend("no times of recording"), "", counts)
-    if drawn:
+    if drawn and has_times:
         figure = pictures.trend(timeline, summary.trend)
         summary.images["Trend"] = data_url("image/png", pictures.png(figure))
     return summary

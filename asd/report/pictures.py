@@ -1,7 +1,6 @@
 """An explanation, and a trend, as pictures."""
 
 import io
-import textwrap
 import warnings
 from collections.abc import Sequence
 from datetime import datetime
@@ -47,7 +46,7 @@ def draw(explanation: "Explanation", name: str, headline: bool = True) -> Figure
         figure.add_axes((x, bottom, w, tall)) for x, w in ((0.07, 0.33), (0.425, 0.33), (0.865, 0.115))
     )
     if headline:
-        figure.text(0.01, 0.98, textwrap.fill(explanation.sentence, 125), size=12, weight="bold", va="top")
+        figure.text(0.01, 0.98, explanation.sentence, size=12, weight="bold", va="top", wrap=True)
         status = verdict.status.upper() if verdict.anomalous else verdict.status.capitalize()
         figure.text(0.01, 0.845, f"{status}: score {verdict.score:.3g}, threshold {verdict.threshold:.3g}")
 
@@ -111,7 +110,9 @@ def trend(timeline: Timeline, found: Trend) -> Figure:
     axes.axhline(0, color="black", linestyle="--", linewidth=1, label="threshold")
     axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
     axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
-    axes.legend(fontsize=7, edgecolor="none", framealpha=0.9, loc="upper left", markerscale=1.5)
+    low, high = axes.get_ylim()
+    axes.set_ylim(low, high + 0.3 * (high - low))  # room for the legend
+    axes.legend(fontsize=7, edgecolor="none", framealpha=0.9, loc="upper left", markerscale=1.5, ncols=2)
     return figure
 
 

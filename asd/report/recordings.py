@@ -126,7 +126,7 @@ def _summary(detector: Detector, scored: Sequence[Scored], vectors: dict[Clip, n
     ceiling = section.scale.centre + 1.2 * section.scale.reach  # where a dropout's score is drawn
     scores = [min(comparable_score(detector, verdict), ceiling) for _, verdict in scored]
     timeline, has_times = _timeline(section, scored, np.array(scores) - threshold)
-    summary = summarise(section.unit, timeline, has_times, drawn=not monitored and (has_times or not labelled))
+    summary = summarise(section.unit, timeline, has_times, drawn=not monitored)
 
     trained = [] if "normal" in kinds else [score for record in section.records for score in record.scores]
     figures = {"Scores": plots.score_histogram(scores + trained, kinds + ["training"] * len(trained), threshold)}

@@ -176,6 +176,15 @@ def test_no_label_of_the_picture_is_cut_off(detector, rate):
     assert figure.axes[0].yaxis.label.get_window_extent().x1 < ticks
 
 
+def test_a_long_headline_stays_within_the_picture(detector, monkeypatch):
+    found = explain(detector.profile(), open_array(sound(100), RATE))
+    monkeypatch.setattr(type(found), "sentence", "A tone has moved from about 568 Hz to 537 Hz; " * 4)
+    figure = draw(found, "a.wav")
+    headline, status = (text.get_window_extent() for text in figure.texts[:2])
+    assert headline.x1 <= figure.bbox.x1
+    assert headline.y0 > status.y1
+
+
 def engine(seed, rate, depths=(0.3, 0.3)):
     """Noise that pulses from 2 to 4 and from 4 to 7 kHz, each by its own depth."""
     rng = np.random.default_rng(seed)

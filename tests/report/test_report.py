@@ -42,11 +42,11 @@ def add(journal, machine, hours, score, status="normal", alarm=False, **more):
     journal.add(event | more, {})
 
 
-def test_a_report_without_labels_has_a_trend_and_lists_bad_files(cli, saved):
+def test_a_report_without_times_has_no_trend_and_lists_bad_files(cli, saved):
     record_folder("new", range(100, 104)).joinpath("<i>.wav").touch()
     cli("report", saved, "--top", 1, "new", status=1)
     page = Path("report.html").read_text()
-    assert 'alt="Trend"' in page
+    assert 'alt="Trend"' not in page
     assert "&lt;i&gt;.wav: the file is empty" in page
     assert table("states")[0][2] == "no times of recording"  # the files were written faster than they play
 
@@ -59,6 +59,7 @@ def test_recordings_give_the_state_and_a_faint_lasting_fault_ranks_above_a_loud_
     write("new/2026-02-28.wav", sound(100) + np.pad(np.random.default_rng(0).normal(0, 0.1, 100), 15950))
     cli("report", saved, "new", "--top", 7)
     assert table("states")[0][:2] == ["pump/00", "Sounds wrong since 3 March"]
+    assert 'alt="Trend"' in Path("report.html").read_text()
     statuses = re.findall("<div><strong>(.*?)</strong>", Path("report.html").read_text())
     assert statuses == [*["Anomalous"] * 5, "Stopped", "Interference"]
 
