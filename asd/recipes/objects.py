@@ -7,6 +7,7 @@ from typing import Any
 from jsonargparse import ArgumentError, ArgumentParser
 
 from asd.errors import AsdError
+from asd.parser_errors import concise
 from asd.settings import Settings
 
 
@@ -27,7 +28,7 @@ def instantiate(base: type, config: Settings, where: str) -> Any:
     try:
         return parser.instantiate_classes(parser.parse_string(json.dumps({"object": config}))).object
     except (ArgumentError, ValueError, TypeError) as error:
-        raise AsdError(f"{where}: {error}") from None
+        raise AsdError(f"{where}: {concise(str(error))}") from None
 
 
 @cache

@@ -6,7 +6,7 @@ import signal
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from pydoc import locate
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 import yaml
@@ -22,6 +22,7 @@ from asd import shipped
 from asd.detector.device import choose_device
 from asd.errors import AsdError
 from asd.files import write_text
+from asd.parser_errors import concise
 from asd.training import checkpoints, slurm
 from asd.training.dotted import with_dotted_settings
 from asd.training.isolation import isolated
@@ -53,6 +54,16 @@ class _SaveConfig(SaveConfigCallback):
         config = json.loads(self.parser.dump(self.config, format="json", skip_none=False))
         for logger in trainer.loggers:
             logger.log_hyperparams(config)
+
+
+class _Parser(LightningArgumentParser):
+    """Gives a mistake's cause without the list of every option."""
+
+    def print_usage(self, file: Any = None) -> None:
+        pass
+
+    def error(self, message: str, ex: Exception | None = None) -> NoReturn:
+        super().error(concise(message), ex)
 
 
 class AsdCLI(LightningCLI):
@@ -173,6 +184,7 @@ def run(arguments: Sequence[str], alone: bool = False) -> AsdCLI:
                 seed_everything_default=0,
                 save_config_callback=_SaveConfig,
                 trainer_defaults=_TRAINER_DEFAULTS,
+                parser_class=_Parser,
                 parser_kwargs={"prog": "asd"},
                 args=list(_with_config_files(arguments)),
             )

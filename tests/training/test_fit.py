@@ -126,6 +126,14 @@ def test_print_config(cli, capsys):
     assert yaml.safe_load(capsys.readouterr().out)["trainer"]["max_epochs"] == 7
 
 
+def test_a_mistyped_setting_gets_one_line_that_names_it(cli, capsys):
+    with pytest.raises(SystemExit):
+        cli("fit", "--config", "resnet34", "--model.objectives.1.margn", 3)
+    tip, error = capsys.readouterr().err.splitlines()
+    assert "asd fit --help" in tip
+    assert error.endswith("objectives: asd.training.BatchHardTriplet: Option 'margn' is not accepted")
+
+
 def test_online_tracking_without_a_key_is_an_error_not_a_prompt(cli, tiny, monkeypatch):
     monkeypatch.delenv("WANDB_API_KEY", raising=False)
     monkeypatch.setenv("NETRC", "none")
