@@ -73,7 +73,7 @@ def _print_plan(plan: "Plan", options: Namespace) -> None:
     rows.append(["total", "", "", *cells(plan.fits), _duration(total)])
     print(tables.table(["fit", "clips", "epochs", "steps", "weights", "disk", "time to go"], rows), end="\n\n")
     print(
-        f"{missing} of {len(plan.fits)} fits to do; they need {_size(plan.bytes_needed())}, "
+        f"{missing} of {len(plan.fits)} fits to do; they need up to {_size(plan.bytes_needed())} while they run, "
         f"and {_size(plan.bytes_free())} are free."
     )
     if missing:

@@ -164,7 +164,7 @@ class _Resolver:
         sections = [windows for other, windows in self.windows.items() if other.machine == unit.machine]
         has_attributes = all(varied_attributes(window.clip for window in windows) for windows in sections)
         fitting = ["default", *["acic"] * has_attributes, *["wang2022"] * (len(sections) > 1)]
-        return f"Recipes that suit it: {', '.join(name for name in fitting if name != self.name)}"
+        return f"Recipes that suit it: {', '.join(name for name in fitting if name != self.name)}, among others"
 
 
 def _attributes(windows: Sequence[Window]) -> list[str]:

@@ -14,6 +14,8 @@ from asd.recipes.fits import Fit
 from asd.training.cli import best_precision
 from asd.training.isolation import isolated
 
+log = logging.getLogger(__name__)
+
 _MOST_STEPS, _ENOUGH_SECONDS = 8, 1.0  # after the first step, which warms up
 
 
@@ -54,6 +56,7 @@ def training_seconds(fits: Sequence[Fit], device: torch.device) -> list[float | 
     per_step: dict[str, float] = {}
     for fit in (fit for fit in fits if not fit.done and fit.steps):
         if fit.config.member not in per_step:
+            log.info("Timing a few steps of %s.", fit.config.member)
             per_step[fit.config.member] = _step_seconds(fit, device)
     return [0 if fit.done else fit.steps and fit.steps * per_step[fit.config.member] for fit in fits]
 
