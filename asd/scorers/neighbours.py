@@ -70,9 +70,12 @@ class Neighbours(Scorer):
         self.references = self._project(vectors).contiguous()
         self.lengths = self.references.square().sum(2)
         self.scales = torch.ones_like(self.lengths)
-        if self.density:
-            spacing = self._nearest(self.references, 1, (normal.groups, normal.groups), False)[..., 0] + 1e-12
-            self.scales = (spacing / spacing.mean(1, keepdim=True)) ** -self.density
+        groups = normal.groups
+        # A reference's spacing is its distance to another take. Without one it is unknown, and counts as the usual one.
+        known = (groups - groups.min() > 1) | (groups.max() - groups > 1)
+        if self.density and known.any():
+            spacing = self._nearest(self.references, 1, (groups, groups), False)[:, known, 0] + 1e-12
+            self.scales[:, known] = (spacing / spacing.mean(1, keepdim=True)) ** -self.density
 
     def forward(self, outputs: dict[str, Tensor]) -> Tensor:
         """Compute the distances, of shape (batch, bands). See `Scorer.forward`."""

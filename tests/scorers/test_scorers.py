@@ -99,3 +99,11 @@ def test_mahalanobis_takes_the_nearer_domain():
     expected = [min(mahalanobis(row, np.zeros(8), inverse) ** 2 for inverse in inverses) for row in NEW]
     normal = {"residual": frames.mean(1), "residual_moment": frames.mT @ frames / 20}
     np.testing.assert_allclose(scores(scorers.Mahalanobis(), normal, {"residual": NEW}, domains), expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("groups", [[0], [0, 1]])
+def test_references_of_one_take_have_no_density(groups):
+    scorer, groups = scorers.Neighbours(density=0.5), torch.tensor(np.resize(groups, len(NORMAL)))
+    scorer.fit(scorers.References({"embedding": torch.tensor(NORMAL).float()}, groups, 0 * groups, []))
+    found = scorer({"embedding": torch.tensor(NEW).float()})[:, 0]
+    np.testing.assert_allclose(found, cdist(NEW, NORMAL).min(1), rtol=1e-4)
