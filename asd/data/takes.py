@@ -5,12 +5,15 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
+from statistics import median_high
 
 import numpy as np
 
 from asd.audio import cut, open_file
 from asd.data.recordings import Recording
 
+FULL_TAKE = 4
+"""The windows that a take should have. A shorter one cannot be split into blocks."""
 _HALF = 2048  # samples on each side of a boundary
 _SAMPLED = 40  # boundaries that show whether the clips were cut from takes at all
 _SIGNIFICANT = 3.5  # standard errors
@@ -39,6 +42,31 @@ def takes_of(recordings: Sequence[Recording], channel: int | None) -> list[list[
         else:
             takes.append([recording])
     return sorted(takes, key=lambda take: min(recording.digest for recording in take))
+
+
+def count_takes(sizes: Sequence[int]) -> int:
+    """Count takes. Where most windows lie in longer ones, a take of fewer than `FULL_TAKE` counts only in part.
+
+    Args:
+        sizes: The number of windows in each take.
+
+    Returns:
+        The count, rounded down.
+    """
+    full = min(usual_take(sizes), FULL_TAKE)
+    return sum(min(size, full) for size in sizes) // full
+
+
+def usual_take(sizes: Sequence[int]) -> int:
+    """Find the size of the take that the median window lies in.
+
+    Args:
+        sizes: The number of windows in each take.
+
+    Returns:
+        That size, or 1 if there are no windows.
+    """
+    return median_high([size for size in sizes for _ in range(size)] or [1])
 
 
 def _natural(*texts: str) -> list[list[str | int]]:

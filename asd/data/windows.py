@@ -17,7 +17,7 @@ from asd.data.feature_checks import of_another_shape, of_the_rarer_kind
 from asd.data.noise_channel import NoiseChannel, noise_channel_of, with_noise_channel
 from asd.data.recordings import Recording, examine_all
 from asd.data.section_audio import FEWEST_BLOCKS, MIN_RECORDINGS, audio_settings, check_first_channel, without_strays
-from asd.data.takes import takes_of
+from asd.data.takes import count_takes, takes_of
 from asd.errors import AsdError, require_all
 
 FEWEST_TAKES = 3
@@ -185,7 +185,7 @@ def _cut(
     found = takes_of(list(recordings), audio.channel if isinstance(audio, AudioSettings) else None)
     takes = [[window for own in take for window in _tile(own, audio, recordings[own])] for take in found]
     parts, step = [1] * len(takes), 2
-    if may_use_blocks and len(takes) < FEWEST_TAKES:
+    if may_use_blocks and count_takes([len(take) for take in takes]) < FEWEST_TAKES:
         parts = [min(max(len(take) // _STRETCH, 1), _MOST_BLOCKS) for take in takes]
         if sum(parts) < FEWEST_TAKES:  # short blocks, which are held out with their neighbours
             parts, step = [min(len(take), _MOST_BLOCKS) for take in takes], 1

@@ -4,14 +4,12 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from statistics import median_high
 from typing import Literal
 
+from asd.data.takes import count_takes, usual_take
 from asd.detector.threshold import clips_needed
 
 ENOUGH_TAKES = 5
-FULL_TAKE = 4
-"""The windows that a take should have. A shorter one cannot be split into blocks."""
 _MOST_LISTED = 20
 _SENSITIVE_DB = -6  # a detector that is ready detects each kind of added fault at this level or below
 
@@ -57,8 +55,7 @@ class Commissioning:
         """Start a report.
 
         Args:
-            takes: The take of each training window. Where most windows lie in longer takes, a take of fewer than
-                `FULL_TAKE` windows counts only in part.
+            takes: The take of each training window.
             held_out: The windows whose scores set the threshold.
             false_alarm_rate: The rate that was asked for.
             in_sample: Whether a network was trained on those windows.
@@ -66,10 +63,8 @@ class Commissioning:
         Returns:
             A report with nothing left out and nothing tested.
         """
-        sizes = Counter(takes)
-        full = min(median_high(sizes[take] for take in takes), FULL_TAKE)
-        count = sum(min(size, full) for size in sizes.values()) // full
-        return cls(count, held_out, clips_needed(false_alarm_rate), in_sample, single_clips=full == 1)
+        sizes, needed = list(Counter(takes).values()), clips_needed(false_alarm_rate)
+        return cls(count_takes(sizes), held_out, needed, in_sample, single_clips=usual_take(sizes) == 1)
 
     @property
     def state(self) -> Literal["ready", "record more", "unusable"]:

@@ -12,8 +12,9 @@ from torch import Tensor
 
 from asd.audio import AudioSettings
 from asd.data import Window
+from asd.data.takes import FULL_TAKE
 from asd.detector.calibration_set import CalibrationSet
-from asd.detector.commissioning import ENOUGH_TAKES, FULL_TAKE
+from asd.detector.commissioning import ENOUGH_TAKES
 from asd.detector.cross_fitting import CrossFit
 from asd.detector.fusion import Fusion, lasting_and_passing
 from asd.detector.perturbations import Kind

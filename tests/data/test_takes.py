@@ -1,3 +1,4 @@
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -45,3 +46,11 @@ def test_holding_out_whole_takes_keeps_the_false_alarm_rate():
     new = [clip for seed in range(10, 50) for clip in take(seed, 1)]
     by_take, by_clip = (sum(own.score(clip, RATE).anomalous for clip in new) for own in map(asd.train, ("m.csv", "m")))
     assert by_take <= 4 < 10 <= by_clip
+
+
+def test_stray_clips_do_not_keep_two_long_takes_from_being_held_out_in_stretches():
+    record_folder("m", range(26))
+    names = ["monday"] * 12 + ["tuesday"] * 12 + ["stray 1", "stray 2"]
+    Path("m.csv").write_text("path,take\n" + "".join(f"m/{seed:04d}.wav,{name}\n" for seed, name in enumerate(names)))
+    (windows,) = cut_windows(read_training_clips("m.csv")).values()
+    assert sorted(Counter(window.group for window in windows).values()) == [1, 1, 6, 6, 6, 6]
