@@ -61,9 +61,10 @@ class _Progress:
             "interference": scores[PASSING],
         }
         ranks |= {"anomalous": scores[LASTING]} if running else {"stopped": -start}
-        for status, rank in ranks.items():
-            if status not in self.worst or rank > self.worst[status].score:
-                self.worst[status] = _Candidate(rank, start, end, outputs())
+        worse = {name: rank for name, rank in ranks.items() if name not in self.worst or rank > self.worst[name].score}
+        if worse:
+            own = outputs()
+            self.worst |= {status: _Candidate(rank, start, end, own) for status, rank in worse.items()}
 
     def result(self) -> Prediction | AsdError:
         if self.error:
