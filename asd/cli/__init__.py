@@ -35,6 +35,8 @@ def parser() -> argparse.ArgumentParser:
         importlib.import_module(f"{__name__}.{module}").register(commands)
     for name, summary in fit.SUMMARIES.items():
         commands.add_parser(name, help=summary)
+    for command in commands.choices.values():
+        command.set_defaults(refuse=command.error)
     return root
 
 
@@ -65,7 +67,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if arguments and arguments[0] in fit.SUMMARIES:
             fit.run(arguments)
             return 0
-        options = parser().parse_args(arguments or ["--help"])
+        options, unknown = parser().parse_known_args(arguments or ["--help"])
+        if unknown:  # argparse would show the usage of `asd`, and not that of the command
+            options.refuse(f"unrecognized arguments: {' '.join(unknown)}")
         return options.run(options) or 0
     except BrokenPipeError:
         return 1

@@ -141,6 +141,13 @@ def test_a_number_out_of_range_is_refused(capsys, command):
     assert "expected a" in capsys.readouterr().err
 
 
+def test_a_mistyped_option_shows_the_usage_of_its_command(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["score", "detector", "clips", "--ouy", "a.csv"])
+    message = capsys.readouterr().err
+    assert message.startswith("usage: asd score") and "--out" in message and "unrecognized arguments: --ouy" in message
+
+
 @pytest.mark.parametrize("setting", ["window=0.01", "window=1e9", "sample_rate=5", "sample_rate=100000000"])
 def test_a_setting_past_a_limit_is_refused(cli, healthy, setting):
     assert setting.partition("=")[0] in cli("train", healthy, "--out", "d", "--set", setting, status=1).err
