@@ -145,7 +145,9 @@ def test_a_mistyped_option_shows_the_usage_of_its_command(capsys):
     with pytest.raises(SystemExit, match="2"):
         main(["score", "detector", "clips", "--ouy", "a.csv"])
     message = capsys.readouterr().err
-    assert message.startswith("usage: asd score") and "--out" in message and "unrecognized arguments: --ouy" in message
+    assert message.startswith("usage: asd score")
+    assert "--out" in message
+    assert "unrecognized arguments: --ouy" in message
 
 
 @pytest.mark.parametrize("setting", ["window=0.01", "window=1e9", "sample_rate=5", "sample_rate=100000000"])
