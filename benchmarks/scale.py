@@ -50,6 +50,13 @@ def search_everything(section, data):
     CrossFit(replace(fewer, references={name: references_of(windows, columns)}), fewer.stopped).scores(section.tree)
 
 
+def aucs(detector, clips):
+    """The AUC by the faults' strength, over all test clips and within each domain."""
+    scores = scores_of(detector, clips)
+    within = {d: {clip: scores[clip] for clip in clips if clip.domain == d} for d in ("source", "target")}
+    return {name: auc_by(own, "strength") for name, own in {"all": scores, **within}.items()}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--work", type=Path, help="keep the data here")
@@ -63,10 +70,10 @@ def main():
         figures |= {"10,000 clips, MB": small.megabytes, "100,000 clips, MB": large.megabytes}
         print(figures, flush=True)
         detector, clips = asd.Detector.load(scratch / "large"), [clip for clip in read_clips(data) if clip.testable]
-        figures["AUC, sampled"] = auc_by(scores_of(detector, clips), "strength")
+        figures["AUC, sampled"] = aucs(detector, clips)
         print(figures, flush=True)
         search_everything(detector.profile(), data)
-        figures["AUC, exact"] = auc_by(scores_of(detector, clips), "strength")
+        figures["AUC, exact"] = aucs(detector, clips)
         record("scale", figures)
         print(figures)
 
