@@ -52,15 +52,12 @@ def power_of(frames: Tensor) -> Tensor:
     """
     exporting = torch.compiler.is_exporting()  # ONNX Runtime's float32 transform is too coarse beside a pure tone
     spectrum = torch.view_as_real(torch.fft.rfft(frames.double() if exporting else frames)).to(frames.dtype)
-    if suits_numpy(spectrum):  # torch's loops over every second value are slow
-        squares = spectrum.square_().numpy()
-        return torch.from_numpy(squares[..., 0] + squares[..., 1])
     real, imaginary = spectrum[..., 0], spectrum[..., 1]
     return torch.addcmul(real * real, imaginary, imaginary)
 
 
 def windowed_power(frames: Tensor, window: Tensor) -> Tensor:
-    """Do as `power_of` after applying a window, in a way that is quick in an exported graph.
+    """Do as `power_of` after applying a window, in ways that are quick on a CPU and in an exported graph.
 
     That graph computes in float32, which the fixed views allow since they ignore all that is 70 dB below the mean.
     Trained networks are more sensitive to rounding, and their spectra are a smaller part of their time.
@@ -72,7 +69,13 @@ def windowed_power(frames: Tensor, window: Tensor) -> Tensor:
     Returns:
         Power of shape (..., frames, n_fft // 2 + 1).
     """
-    return power_by_products(frames, window) if is_exporting() else power_of(frames * window)
+    if is_exporting():
+        return power_by_products(frames, window)
+    frames = frames * window
+    if not suits_numpy(frames):
+        return power_of(frames)
+    squares = torch.view_as_real(torch.fft.rfft(frames)).square_().numpy()
+    return torch.from_numpy(squares[..., 0] + squares[..., 1])  # torch's loops over every second value are slow
 
 
 def decibels(power: Tensor, floor: float = 1e-10) -> Tensor:
