@@ -14,6 +14,7 @@ from asd.detector import Detector, store
 from asd.detector.device import Device
 from asd.detector.threshold import check_rate
 from asd.detector.updating import teach_again
+from asd.errors import AsdError
 from asd.files import StrPath, exclusive
 from asd.recipes.assembly import assemble
 from asd.recipes.execution import Execution
@@ -59,6 +60,8 @@ def train(
         The detector. Each of its `sections` has a `commissioning` report.
     """
     check_rate(false_alarm_rate)
+    if settings and isinstance(recipe, Recipe):
+        raise AsdError("`settings` cannot change a recipe that is already loaded; give them to `Recipe.load`")
     recipe = recipe if isinstance(recipe, Recipe) else Recipe.load(recipe, settings)
     with ExitStack() as stack:
         if out is not None:

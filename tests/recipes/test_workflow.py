@@ -175,3 +175,8 @@ def test_quick_shortens_a_recipe_that_has_no_trial_of_its_own():
         Recipe.load("r.yaml", quick=quick).system().members["net"].trainer["max_epochs"] for quick in (False, True)
     ]
     assert epochs == [20, 2]
+
+
+def test_settings_beside_a_loaded_recipe_are_refused_and_not_ignored(tiny):
+    with pytest.raises(asd.AsdError, match="already loaded"):
+        asd.train(tiny, recipe=Recipe.load("default"), settings={"tolerance": None})
