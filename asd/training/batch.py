@@ -4,6 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
+from torch import Tensor
+
+from asd.nn import LogSTFT
 from asd.training.labels import Labelling, Sections
 
 Batch = dict[str, Any]
@@ -11,7 +14,8 @@ Batch = dict[str, Any]
 
 | Key | Content | In |
 |---|---|---|
-| `waveform` | float32, batch by samples; for precomputed features, batch by bins by frames | every batch |
+| `waveform` | float32, batch by samples; for precomputed features, batch by bins by frames | nearly every batch |
+| `spectrogram` | batch by frames by bins, in place of `waveform` | training batches under `crop_spectrograms` |
 | `target` | each clip's class, as an index | training and held-out batches |
 | `attributes` | by name, each clip's value as an index, or `ABSENT` | the same |
 | `index` | each clip's place among the examples | the same |
@@ -54,6 +58,8 @@ class Requirements:
     """The classes and attributes of a network that is already built. Targets are then numbered by these."""
     applies_masks: bool = False
     """The model applies a batch's `masks` to its features."""
+    spectrogram: LogSTFT | None = None
+    """The model's front end, if it can train on crops of that spectrogram in place of waveforms."""
 
 
 @runtime_checkable
@@ -87,3 +93,15 @@ def as_batch(batch: Mapping[str, Any] | Sequence[Any] | Any) -> Batch:
     if isinstance(batch, Mapping):
         return dict(batch)
     return dict(zip(("waveform", "target"), batch if isinstance(batch, list | tuple) else [batch], strict=False))
+
+
+def clips_of(batch: Batch) -> Tensor:
+    """Find a batch's clips.
+
+    Args:
+        batch: Any batch.
+
+    Returns:
+        Its `waveform`, or the `spectrogram` that stands in for it.
+    """
+    return batch["spectrogram" if "spectrogram" in batch and "waveform" not in batch else "waveform"]

@@ -35,6 +35,7 @@ from asd.training.labels import Labelling, Scope, Sections
 from asd.training.loader import EpochSampler, ResumableLoader, loader_options, training_options
 from asd.training.resources import Resources
 from asd.training.samplers import EpochBatches, Sampler
+from asd.training.spectrogram_reader import SpectrogramReader
 
 log = logging.getLogger(__name__)
 
@@ -66,6 +67,8 @@ class ClipDataModule(LightningDataModule):
         labelling: The classes, for a module of your own. By default they are the sections. A task gives its own.
         seed: Decides what each epoch draws. By default it is that of `seed_everything`, or 0.
         noise_channel: A far microphone whose sound is cancelled. `auto` is channel 1 in the layout of DCASE 2026.
+        crop_spectrograms: With `crop`, compute each window's spectrogram once and crop that, unless the model or an
+            augmentation needs the waveform.
     """
 
     def __init__(
@@ -89,6 +92,7 @@ class ClipDataModule(LightningDataModule):
         labelling: Labelling | None = None,
         seed: int | None = None,
         noise_channel: NoiseChannel = "auto",
+        crop_spectrograms: bool = False,
     ) -> None:
         super().__init__()
         if not 0 <= holdout < 1 or batch_size < 2:
@@ -97,7 +101,7 @@ class ClipDataModule(LightningDataModule):
         self.channel, self.noise_channel, self.window, self.holdout = channel, noise_channel, window, holdout
         self.batch_size, self.min_batches, self.sampler = batch_size, min_batches, sampler or Sampler()
         self.augmentations = [augmentation] if isinstance(augmentation, Augmentation) else augmentation or []
-        self.crop, self.crop_hop = crop, crop_hop
+        self.crop, self.crop_hop, self.crop_spectrograms = crop, crop_hop, crop_spectrograms
         self.cache_gb, self.num_workers, self.validate = cache_gb, num_workers, validate
         self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0)) if seed is None else seed
         self.requirements = Requirements(sample_rate, labelling or Sections())
@@ -226,7 +230,11 @@ class ClipDataModule(LightningDataModule):
         length = crop or round(median(window.seconds for window in examples.windows) * self.rate)
         room = self._resources().cache_bytes if self.cache_gb is None else self.cache_gb * 2**30
         room = int(room * (1 if training else self.holdout))
-        return ExampleReader(examples, self._numbering, self.rate, length, bool(crop), augmentation, room)
+        arguments = examples, self._numbering, self.rate, length, bool(crop), augmentation, room
+        needs_audio = augmentation.changes_waveform or any(step.needs_audio for step in augmentation.steps)
+        if crop and self.crop_spectrograms and self.requirements.spectrogram and not needs_audio:
+            return SpectrogramReader(self.requirements.spectrogram, *arguments)
+        return ExampleReader(*arguments)
 
     def training_batches(self, rank: int = 0, ranks: int = 1, cropped: bool = True) -> TrainingBatches:
         """Plan the training batches.

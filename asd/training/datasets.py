@@ -40,6 +40,9 @@ class ExampleReader:
         cache_bytes: How much decoded audio is kept in memory.
     """
 
+    key = "waveform"
+    """The batch's entry that holds the clips."""
+
     def __init__(
         self,
         examples: Examples,
@@ -103,7 +106,7 @@ class ExampleReader:
         indices, seeds = zip(*draws, strict=True)
         index = torch.tensor(indices)
         return {
-            "waveform": torch.stack([self._samples(*draw) for draw in draws]),
+            self.key: torch.stack([self._cropped(*draw) for draw in draws]),
             "target": self.targets[index],
             "attributes": {name: values[index] for name, values in self.attributes.items()},
             "index": index,
@@ -111,7 +114,7 @@ class ExampleReader:
             **self.augmentation.batch_fields(seeds, self.cropped),
         }
 
-    def _samples(self, index: int, seed: int) -> Tensor:
+    def _cropped(self, index: int, seed: int) -> Tensor:
         samples = self._decoded(index)
         if samples.ndim > 1:
             return samples

@@ -13,5 +13,6 @@ data:
   min_batches: 8
   crop: 5632
   crop_hop: 4096
+  crop_spectrograms: true
 trainer:
   max_epochs: 100

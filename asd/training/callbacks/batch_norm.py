@@ -8,7 +8,7 @@ from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import StochasticWeightAveraging, WeightAveraging
 from torch import nn
 
-from asd.training.batch import as_batch
+from asd.training.batch import as_batch, clips_of
 
 _LAYERS = nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm
 _CLIPS, _MOST_BATCHES = 1024, 32
@@ -88,7 +88,7 @@ class RecomputeBatchNorm(Callback):
             # The copy leaves the loader's place in the epoch as it is.
             for number, batch in enumerate(copy.copy(trainer.train_dataloader), 1):  # type: ignore[arg-type]
                 task.seeded_losses(trainer.strategy.batch_to_device(batch))
-                clips += len(as_batch(batch)["waveform"])
+                clips += len(clips_of(as_batch(batch)))
                 if clips >= _CLIPS or number == _MOST_BATCHES:
                     break
         for layer, momentum in layers.items():

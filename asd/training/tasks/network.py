@@ -14,12 +14,12 @@ from torch import Tensor, nn
 from asd.detector import Detector
 from asd.detector.decision import LASTING
 from asd.errors import AsdError
-from asd.nn import Backbone, Encoder, FrontEnd, LogSTFT, Network, Outputs, Precomputed
+from asd.nn import Backbone, Encoder, FrontEnd, LogMel, LogSTFT, Network, Outputs, Precomputed
 from asd.parts import Description, check_kind, describe, rebuild, with_arguments
 from asd.scorers import Scorer
 from asd.training import checkpoints
 from asd.training.augmentation import features_of, masked
-from asd.training.batch import Batch, DataSummary, Requirements, ServesTasks, as_batch
+from asd.training.batch import Batch, DataSummary, Requirements, ServesTasks, as_batch, clips_of
 from asd.training.callbacks import network_callbacks
 from asd.training.labels import Labelling
 from asd.training.mixup import Blend, Mixup
@@ -143,7 +143,14 @@ class NetworkTask(Task):
             frontend, encoder = self.network.frontend, bool(self.network.encoder)
             known = DataSummary(self.network.classes, self.network.attributes)
         warps = isinstance(frontend, LogSTFT) and not encoder
-        return Requirements(frontend.sample_rate, self.labelling(), warps, True, known, frontend.bins > 1)
+        spectrogram = None
+        if isinstance(frontend, LogSTFT) and type(frontend) in (LogSTFT, LogMel):  # a subclass may compute anything
+            spectrogram = None if encoder or frontend.normalise or self._mixes_waveforms else frontend
+        return Requirements(frontend.sample_rate, self.labelling(), warps, True, known, frontend.bins > 1, spectrogram)
+
+    @property
+    def _mixes_waveforms(self) -> bool:
+        return bool(self.mixup and self.mixup.level == "waveform")
 
     def build(self, data: DataSummary) -> None:
         """Put the network together, with the heads that the objectives train. See `Task.build`."""
@@ -220,14 +227,18 @@ class NetworkTask(Task):
 
     def losses(self, batch: Batch) -> Losses:
         """Add up the objectives, under mixup while training. See `Task.losses`."""
-        waveform = batch["waveform"]
-        classes = batch["target"] if "target" in batch else waveform.new_zeros(len(waveform), dtype=torch.long)
+        clips, frontend = clips_of(batch), self.network.frontend
+        classes = batch["target"] if "target" in batch else clips.new_zeros(len(clips), dtype=torch.long)
         targets = Targets(classes, {name: batch["attributes"][name] for name in self.network.attributes})
-        blend = mix = self.mixup.draw(len(waveform), waveform.device) if self.mixup and self.training else Blend()
-        if self.mixup and self.mixup.level == "waveform" and waveform.ndim == 2:
-            waveform, mix = blend(waveform), Blend()
-        features = masked(features_of(self.network.frontend, waveform, batch.get("warp")), batch.get("masks"))
-        outputs = self.network.from_features(features, waveform, mix)
+        blend = mix = self.mixup.draw(len(clips), clips.device) if self.mixup and self.training else Blend()
+        if self._mixes_waveforms and clips.ndim == 2:
+            clips, mix = blend(clips), Blend()
+        if "waveform" in batch:
+            features = features_of(frontend, clips, batch.get("warp"))
+        else:
+            assert isinstance(frontend, LogSTFT)
+            features = frontend.standardised(clips.mT[:, None])
+        outputs = self.network.from_features(masked(features, batch.get("masks")), clips, mix)
 
         def blended(measure: Callable[[Outputs, Targets], Tensor]) -> Tensor:
             if blend.permutation is None:
