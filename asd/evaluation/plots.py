@@ -52,18 +52,21 @@ def roc_curves(outcomes: Sequence[Outcome]) -> Figure:
     return figure
 
 
-def score_histogram(scores: Sequence[float], kinds: Sequence[str], threshold: float | None = None) -> Figure:
+def score_histogram(
+    scores: Sequence[float], kinds: Sequence[str], threshold: float | None = None, title: str = "Scores"
+) -> Figure:
     """Draw the distribution of scores. The last bar includes extreme scores, so the rest stay readable.
 
     Args:
         scores: One for each clip.
         kinds: For each clip, `training`, `normal`, `unlabelled` or `anomaly`.
         threshold: Where to draw a vertical line, or None.
+        title: The plot's title.
 
     Returns:
         The figure.
     """
-    figure, axes = new_axes("Scores", "score", "clips")
+    figure, axes = new_axes(title, "score", "clips")
     values = np.asarray(scores, float)
     low = values.min() if threshold is None else min(values.min(), threshold)
     high = float(np.quantile(values, 0.98, method="lower"))

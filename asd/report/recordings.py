@@ -129,7 +129,8 @@ def _summary(detector: Detector, scored: Sequence[Scored], vectors: dict[Clip, n
     summary = summarise(section.unit, timeline, has_times, drawn=not monitored)
 
     trained = [] if "normal" in kinds else [score for record in section.records for score in record.scores]
-    figures = {"Scores": plots.score_histogram(scores + trained, kinds + ["training"] * len(trained), threshold)}
+    title = "Scores" + ", adjusted for each recording's length" * any(v.threshold != threshold for _, v in scored)
+    figures = {"Scores": plots.score_histogram(scores + trained, kinds + ["training"] * len(trained), threshold, title)}
     if labelled:
         figures["ROC curves"] = plots.roc_curves(outcomes(detector, scored))
     if len(scored) > 2:
