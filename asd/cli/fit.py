@@ -14,6 +14,7 @@ USUAL_OPTIONS = {
     "--data.root DATA": "a folder or a manifest",
     "--data.machine NAME": "use this machine only",
     "--data.section NAME": "use this section only",
+    "--data.num_workers N": "the loader's processes, in place of the number that suits the machine",
     "--ckpt_path FILE": "the checkpoint to resume or to measure",
     "--trainer.max_epochs N": "the length of a fit",
     "--model.lr RATE": "a learning rate in place of the optimiser's own",

@@ -19,6 +19,7 @@ from lightning.pytorch.cli import LightningArgumentParser
 import asd
 from asd.data.noise_channel import NoiseChannel
 from asd.errors import AsdError
+from asd.parser_errors import concise
 from asd.recipes.objects import instantiate
 from asd.recipes.system import Member
 from asd.settings import Settings, changed
@@ -211,4 +212,4 @@ def _check_trainer(config: str, where: str) -> None:
     try:
         _trainer_parser().parse_string(config)
     except ArgumentError as error:
-        raise AsdError(f"{where}: trainer: {error}") from None
+        raise AsdError(f"{where}: trainer: {concise(str(error))}") from None

@@ -89,6 +89,9 @@ class Recipe:
                     content = override(content, own, strict=False)
             if self.quick:
                 content = override(content, self.content.get("quick", {}), strict=False)
+            known = {*System.model_fields, *_FIT_KEYS}
+            if extra := {name.split(".")[0] for name in self.changes} - known:
+                raise unknown("key", min(extra), known)
             system = System.model_validate(override(content, self.changes))
             system.used_members()
         except ValidationError as error:

@@ -97,6 +97,10 @@ class ClipDataModule(LightningDataModule):
         super().__init__()
         if not 0 <= holdout < 1 or batch_size < 2:
             raise AsdError("holdout is a share from 0 to below 1, and batch_size is at least 2")
+        sizes = {"crop": crop, "crop_hop": crop_hop, "cache_gb": cache_gb, "num_workers": num_workers}
+        for name, value in sizes.items():
+            if value is not None and value < 0:
+                raise AsdError(f"{name} cannot be negative, and it is {value}")
         self.root, self.scope = root, Scope(machine, section and section_name(section))
         self.channel, self.noise_channel, self.window, self.holdout = channel, noise_channel, window, holdout
         self.batch_size, self.min_batches, self.sampler = batch_size, min_batches, sampler or Sampler()

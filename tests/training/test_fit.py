@@ -138,3 +138,18 @@ def test_online_tracking_without_a_key_is_an_error_not_a_prompt(cli, tiny, monke
     monkeypatch.delenv("WANDB_API_KEY", raising=False)
     monkeypatch.setenv("NETRC", "none")
     assert "wandb login" in cli("fit", *SMALL_TDNN, "--data.root", tiny, "--track", "wandb-online", status=1).err
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ("max_epochs=3", "unknown key 'max_epochs' (known: data, "),
+        ("trainer.max_epochs=ten", "trainer: max_epochs: Expected a <class 'int'>"),
+        ("data.cache_gb=-1", "cache_gb cannot be negative"),
+        ("model.frontend={class_path: asd.nn.Waveform}", "DenseAutoencoder needs a front end such as asd.nn.LogMel"),
+    ],
+)
+def test_a_recipes_wrong_setting_is_refused_in_one_line(cli, tiny, setting, cause):
+    arguments = ["train", tiny / "tonal", "--recipe", "baseline-ae", "--out", "x", "--set", setting]
+    (line,) = cli(*arguments, status=1).err.splitlines()
+    assert cause in line

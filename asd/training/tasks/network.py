@@ -14,7 +14,24 @@ from torch import Tensor, nn
 from asd.detector import Detector
 from asd.detector.decision import LASTING
 from asd.errors import AsdError
-from asd.nn import Backbone, Encoder, FrontEnd, LogMel, LogSTFT, Network, Outputs, Precomputed
+from asd.nn import (
+    FCNN,
+    MLP,
+    TDNN,
+    Backbone,
+    ConvAutoencoder,
+    DenseAutoencoder,
+    Encoder,
+    FrontEnd,
+    LogMel,
+    LogSTFT,
+    Network,
+    Outputs,
+    Precomputed,
+    ResNetConformer,
+    Timm,
+    Waveform,
+)
 from asd.parts import Description, check_kind, describe, rebuild, with_arguments
 from asd.scorers import Scorer
 from asd.training import checkpoints
@@ -27,6 +44,8 @@ from asd.training.objectives import Objective, Targets
 from asd.training.tasks.base import Losses, Task
 
 log = logging.getLogger(__name__)
+
+_READ_SPECTROGRAMS = ConvAutoencoder, DenseAutoencoder, FCNN, MLP, ResNetConformer, TDNN, Timm
 
 
 @dataclass
@@ -163,6 +182,8 @@ class NetworkTask(Task):
         channels = frontend.channels + bool(encoder)
         backbone = plan.backbone if isinstance(plan.backbone, Backbone) else plan.backbone(channels, frontend.bins)
         check_kind(backbone, Backbone, "asd.nn")
+        if isinstance(frontend, Waveform) and type(backbone) in _READ_SPECTROGRAMS:
+            raise AsdError(f"{type(backbone).__name__} needs a front end such as asd.nn.LogMel, not asd.nn.Waveform")
         reads = {name for objective in plan.objectives for name in objective.reads}
         network = Network(
             frontend,
