@@ -1,5 +1,6 @@
 """The search for a small mask under which a window's score is normal."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -12,6 +13,7 @@ MOST_BANDS = 6
 _ROUNDS, _PROBES = 48, 16
 _LEFT_AT_MOST, _LEFT_AT_LEAST = 0.4, 0.15  # of the score's rise above the usual normal score
 _WORTHWHILE = 0.1  # of that rise; if no mask removes this much, nothing is marked
+_COMPARABLE = 0.25  # of the fall of the score for each of a band's own cells
 _LEAST_GAIN = 2.0  # dB
 _GAP = 4  # cells; bands that are no further apart are one
 
@@ -68,7 +70,7 @@ def _by_slopes(window: MaskedWindow, mask: Mask, inputs: Mask, goal: float) -> M
 
 
 def _by_probes(window: MaskedWindow, mask: Mask, goal: float) -> Mask:
-    """Try one wide band at a time on the other networks, add the best ones, and narrow what was added."""
+    """Try one wide band at a time on the other networks, add the best ones, and find the ends of what was added."""
     if not (window.opaque and window.repair):
         return mask
     everything = mask.with_cells(slice(None))
@@ -90,7 +92,21 @@ def _by_probes(window: MaskedWindow, mask: Mask, goal: float) -> Mask:
                 found, first = smaller, first + size
             if stop - first > size and score(smaller := found.with_cells(slice(stop - size, stop), False)) <= goal:
                 found, stop = smaller, stop - size
+    for band in runs(found.cells & ~mask.cells):
+        found = _widened(found, band, score)
     return found
+
+
+def _widened(mask: Mask, band: slice, score: Callable[[Mask], float]) -> Mask:
+    """Extend a band over the cells beside it that raise the score too, so that it does not end within a fault."""
+    first, stop = band.start, band.stop
+    least = _COMPARABLE * (score(mask.with_cells(band, False)) - score(mask)) / (stop - first)
+    for size in (4, 2) if least > 0 else ():
+        while score(mask) - score(wider := mask.with_cells(slice(max(first - size, 0), first))) > least * size:
+            mask, first = wider, max(first - size, 0)
+        while score(mask) - score(wider := mask.with_cells(slice(stop, stop + size))) > least * size:
+            mask, stop = wider, stop + size
+    return mask
 
 
 def _trimmed(window: MaskedWindow, mask: Mask, goal: float) -> Mask:

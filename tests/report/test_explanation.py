@@ -129,8 +129,10 @@ def test_the_marks_of_a_format_1_detector_come_from_its_score(change):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["baseline-ae", "baseline-ae-mahalanobis"])
-def test_the_marks_of_a_trained_network_come_from_its_score(cli, recipe):
-    cli("train", record_folder("m", range(40)), "--out", "d", "--recipe", recipe, "--set", "trainer.max_epochs=30")
+@pytest.mark.parametrize("epochs", [30, 100])
+def test_the_marks_of_a_trained_network_come_from_its_score(cli, recipe, epochs):
+    options = ["--recipe", recipe, "--set", f"trainer.max_epochs={epochs}"]
+    cli("train", record_folder("m", range(40)), "--out", "d", *options)
     section, healthy = asd.Detector.load("d").profile(), sound(100)
     for (low, high), decibels in ((4000, 6000), 25), ((2000, 3000), -25):
         faulty = filtered(healthy, low, high, decibels)
