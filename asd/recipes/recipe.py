@@ -64,6 +64,9 @@ class Recipe:
             raise AsdError(f"the recipe {name} has no pre-trained encoder to replace")
         changes = {**dict.fromkeys(places if encoder else [], encoder), **(changes or {})}
         recipe = cls(Path(name).stem if Path(name).suffix else str(name), content, changes, quick)
+        known = {*System.model_fields, *_FIT_KEYS}
+        if extra := {key.split(".")[0] for key in changes} - known:
+            raise AsdError(f"recipe {recipe.name}: {unknown('key', min(extra), known)}")
         for machine in [None, *content.get("machines", {})]:
             recipe.system(machine)
         return recipe
@@ -89,9 +92,6 @@ class Recipe:
                     content = override(content, own, strict=False)
             if self.quick:
                 content = override(content, self.content.get("quick", {}), strict=False)
-            known = {*System.model_fields, *_FIT_KEYS}
-            if extra := {name.split(".")[0] for name in self.changes} - known:
-                raise unknown("key", min(extra), known)
             system = System.model_validate(override(content, self.changes))
             system.used_members()
         except ValidationError as error:
