@@ -1,6 +1,6 @@
 """Does each backbone learn under each task? The shipped configs on synthetic machines of full size.
 
-    python benchmarks/learning.py [--work DIR] [--jobs N] [--sections N] [--set KEY=VALUE]... [NAME...]
+    python benchmarks/learning.py [--work DIR] [--jobs N] [--sections N | --others] [--set KEY=VALUE]... [NAME...]
 
 The data has three machines of three sections each, so that a binary classifier has negatives of both kinds. Sections
 of the tonal machine are scored. It prints the AUC on plain and on faint faults, by the task's own score and by
@@ -57,9 +57,12 @@ def main():
     parser.add_argument("--work", type=Path, help="keep the data and the fits here")
     parser.add_argument("--jobs", type=int, help="fits at a time")
     parser.add_argument("--sections", type=int, default=2, choices=(1, 2, 3), help="how many are scored (default: 2)")
+    parser.add_argument("--others", action="store_true", help="score three other sections, one of each machine")
     parser.add_argument("--set", action="append", default=[])
     options = parser.parse_args()
     scored = [Unit("tonal", f"{number:02d}") for number in range(options.sections)]
+    if options.others:
+        scored = [Unit("tonal", "02"), Unit("impulsive", "00"), Unit("broadband", "00")]
     with tempfile.TemporaryDirectory() as scratch:
         work = options.work or Path(scratch)
         data = work / "data" if (work / "data").exists() else generate(work / "data", SIZE, SEED)
@@ -69,7 +72,7 @@ def main():
                 changed = Recipe.load(recipe, assignments(options.set) | settings)
                 scores = scores_of(train(data, scored, changed, work / "fits", options.jobs), clips)
                 figures, kinds = auc_by(scores, "strength"), auc_by(scores, "strength", "fault")
-                record(f"learning {line}", figures | kinds)
+                record(f"learning {line}{', others' * options.others}", figures | kinds)
                 cells = [f"{key} {100 * auc:.1f}" for key, auc in figures.items()]
                 plain = ", ".join(f"{key[6:]} {100 * auc:.0f}" for key, auc in kinds.items() if key.startswith("plain"))
                 print(line, *cells, plain, sep=" | ", flush=True)

@@ -1,0 +1,76 @@
+"""Wang's backbones and ensemble on a labelled manifest of precomputed features, such as those of DCASE 2020.
+
+    python benchmarks/wang_features.py MANIFEST [--machine M]... [--work DIR] [--jobs N] [--quick] [NAME...]
+
+For a backbone it prints the mean AUC / pAUC of its section classifier by log-odds and by cosine distance, and of the
+distance when it is untrained. For `faithful` or `compact` it prints those of the ensemble and its detectors, and what
+its fits cost.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from common import UNTRAINED, record, scores_of
+
+from asd.clips import read_clips, read_training_clips
+from asd.evaluation import Outcome, evaluate
+from asd.recipes.execution import Execution
+from asd.recipes.jobs import CHECKPOINT
+from asd.recipes.recipe import Recipe
+from asd.recipes.training import carry_out, make_plan
+from asd.recipes.tuning import tune
+
+BACKBONES, VARIANTS = ["tdnn", "resnet34", "conformer", "fcnn"], {"faithful": None, "compact": "compact"}
+
+
+def areas(plan, tested, execution):
+    """The means over machines of their means over sections."""
+    scores = scores_of(carry_out(plan, execution=execution), tested)
+    figures = evaluate([Outcome(*c.unit, c.domain, c.label == "anomaly", score) for c, score in scores.items()], 2020)
+    return {key: figures[key] for key in ("auc", "pauc")}
+
+
+def backbone(name, training, tested, work, execution, quick):
+    own = {"scores.classifier.members": [f"classifier-{name}"], f"members.classifier-{name}.model.encoder": None}
+    cosine = own | {"scores.classifier.scorer": {"class_path": "asd.scorers.Cosine"}}
+    for line, settings in {"log-odds": own, "cosine": cosine, "cosine, untrained": cosine | UNTRAINED}.items():
+        plan = make_plan(training, Recipe.load("wang2022-classifier", settings, quick=quick), work)
+        yield line, areas(plan, tested, execution)
+
+
+def ensemble(name, training, tested, work, execution, quick):
+    recipe = Recipe.load("wang2022", {"data.validate": False}, VARIANTS[name], quick)
+    plan = make_plan(training, recipe, work)
+    yield "the paper's weights", areas(plan, tested, execution)
+    folders = [fit.folder for fit in plan.fits]
+    starts = [min(path.stat().st_mtime for path in folder.glob("*/*/config.yaml")) for folder in folders]
+    seconds = sum((folder / CHECKPOINT).stat().st_mtime for folder in folders) - sum(starts)
+    size = sum(path.stat().st_size for folder in folders for path in folder.rglob("*") if path.is_file())
+    steps = sum(fit.steps for fit in plan.fits)
+    yield "cost", {"fits": len(folders), "steps": steps, "seconds": seconds, "GB": size / 1e9}
+    yield from tune(recipe, [(training, tested)], work, execution=execution).figures.items()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("manifest", type=Path)
+    parser.add_argument("names", nargs="*", default=[*BACKBONES, *VARIANTS])
+    parser.add_argument("--machine", action="append", help="by default every machine that has test clips")
+    parser.add_argument("--work", type=Path, help="keep the fits here")
+    parser.add_argument("--jobs", type=int, help="fits at a time")
+    parser.add_argument("--quick", action="store_true", help="shrink the networks, to try the script")
+    options = parser.parse_intermixed_args()
+    tested = [c for c in read_clips(options.manifest) if c.testable and c.machine in (options.machine or [c.machine])]
+    machines = {clip.machine for clip in tested}
+    training = [clip for clip in read_training_clips(options.manifest) if clip.machine in machines]
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in options.names:
+            measure, work = ensemble if name in VARIANTS else backbone, (options.work or Path(scratch)) / name
+            for line, figures in measure(name, training, tested, work, Execution(options.jobs), options.quick):
+                record(f"wang_features {name}, {line}", figures)
+                print(name, line, *(f"{key} {value:.4g}" for key, value in figures.items()), sep=" | ", flush=True)
+
+
+if __name__ == "__main__":
+    main()
