@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 from statistics import fmean
 
-from common import UNTRAINED, auc_by, record, scores_of
+from common import UNTRAINED, UNWATCHED, auc_by, record, scores_of
 from scipy.stats import sem
 
 import asd
@@ -35,7 +35,8 @@ SYSTEMS = {
 
 def measure(name, data, work, seed):
     clips, (recipe, settings) = [clip for clip in read_clips(data) if clip.testable], SYSTEMS[name]
-    scores = scores_of(asd.train(data, recipe=recipe, settings=settings, work=work, seed=seed, report=False), clips)
+    detector = asd.train(data, recipe=recipe, settings=UNWATCHED | settings, work=work, seed=seed, report=False)
+    scores = scores_of(detector, clips)
     outcomes = [Outcome(*clip.unit, clip.domain, clip.label == "anomaly", score) for clip, score in scores.items()]
     return {"official": evaluate(outcomes)["official"], **auc_by(scores, "strength")}
 

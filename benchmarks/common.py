@@ -27,6 +27,8 @@ UNTUNED = {key: value for key, value in os.environ.items() if key not in ("THP_M
 """Without what importing asd sets, so that a plain loop runs as it would for anyone."""
 UNTRAINED = {"model.optimizer.lr": 0, "trainer.max_epochs": 1}
 """A recipe's settings under which its networks keep their first weights, and only BatchNorm sees the data."""
+UNWATCHED = {"data.validate": False, "trainer.log_every_n_steps": 1000, "trainer.enable_progress_bar": False}
+"""Settings that save a fit's time, and change nothing that it learns."""
 
 
 class Finished(NamedTuple):

@@ -12,7 +12,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from common import UNTRAINED, auc_by, record, scores_of
+from common import UNTRAINED, UNWATCHED, auc_by, record, scores_of
 
 from asd.cli.options import assignments
 from asd.clips import read_clips, read_training_clips
@@ -34,7 +34,7 @@ def systems(name):
     if "-" not in name:
         return {name: (name, {})}
     task = name.split("-")[0]
-    own = {f"scores.{task}.members": [name], f"members.{name}.model.encoder": None}
+    own = UNWATCHED | {f"scores.{task}.members": [name], f"members.{name}.model.encoder": None}
     cosine = {f"scores.{task}.scorer": {"class_path": "asd.scorers.Cosine"}, f"scores.{task}.last_epochs": 1}
     lines = {"own score": own, "cosine": own | cosine}
     lines["cosine, untrained"] = own | cosine | UNTRAINED

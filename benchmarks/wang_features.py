@@ -11,7 +11,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from common import UNTRAINED, record, scores_of
+from common import UNTRAINED, UNWATCHED, record, scores_of
 
 from asd.clips import read_clips, read_training_clips
 from asd.evaluation import Outcome, evaluate
@@ -35,14 +35,14 @@ def backbone(name, training, tested, work, execution, quick):
     own = {"scores.classifier.members": [f"classifier-{name}"], f"members.classifier-{name}.model.encoder": None}
     cosine = own | {"scores.classifier.scorer": {"class_path": "asd.scorers.Cosine"}}
     for line, settings in {"log-odds": own, "cosine": cosine, "cosine, untrained": cosine | UNTRAINED}.items():
-        plan = make_plan(training, Recipe.load("wang2022-classifier", settings, quick=quick), work)
+        plan = make_plan(training, Recipe.load("wang2022-classifier", UNWATCHED | settings, quick=quick), work)
         yield line, areas(plan, tested, execution)
 
 
 def ensemble(name, training, tested, work, execution, quick):
-    recipe = Recipe.load("wang2022", {"data.validate": False}, VARIANTS[name], quick)
+    recipe = Recipe.load("wang2022", UNWATCHED, VARIANTS[name], quick)
     plan = make_plan(training, recipe, work)
-    yield "the paper's weights", areas(plan, tested, execution)
+    plan.run(execution)
     folders = [fit.folder for fit in plan.fits]
     starts = [min(path.stat().st_mtime for path in folder.glob("*/*/config.yaml")) for folder in folders]
     seconds = sum((folder / CHECKPOINT).stat().st_mtime for folder in folders) - sum(starts)
@@ -50,6 +50,7 @@ def ensemble(name, training, tested, work, execution, quick):
     steps = sum(fit.steps for fit in plan.fits)
     yield "cost", {"fits": len(folders), "steps": steps, "seconds": seconds, "GB": size / 1e9}
     yield from tune(recipe, [(training, tested)], work, execution=execution).figures.items()
+    yield "the paper's weights", areas(plan, tested, execution)
 
 
 def main():
