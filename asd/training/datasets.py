@@ -119,8 +119,7 @@ class ExampleReader:
         if samples.ndim > 1:
             return samples
         wanted = round(self.length * self.augmentation.slack) if self.cropped else self.length
-        start = seed % max(samples.shape[0] - wanted + 1, 1)
-        samples = samples[start : start + wanted]
+        samples = random_crop(samples, wanted, seed)
         if self.changes_waveform:
             changed = self.augmentation.waveform(samples.numpy().copy(), self.rate, seed, self.cropped)
             samples = torch.from_numpy(np.ascontiguousarray(changed))
@@ -138,6 +137,23 @@ class ExampleReader:
 
     def _read(self, index: int) -> Tensor:
         return torch.from_numpy(np.array(self.windows[index].read(self.rate)))
+
+
+def random_crop(clip: Tensor, length: int, seed: int) -> Tensor:
+    """Crop a clip along its first dimension.
+
+    Args:
+        clip: Samples or frames. If there are no more than `length`, they are all kept.
+        length: How many to take.
+        seed: Decides where the crop starts.
+
+    Returns:
+        A view of the clip.
+    """
+    if (spare := clip.shape[0] - length) <= 0:
+        return clip
+    start = seed % (spare + 1)
+    return clip[start : start + length]
 
 
 class TrainingBatches(Dataset[Batch]):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from asd.nn import LogSTFT
-from asd.training.datasets import ExampleReader
+from asd.training.datasets import ExampleReader, random_crop
 
 
 class SpectrogramReader(ExampleReader):
@@ -34,9 +34,7 @@ class SpectrogramReader(ExampleReader):
         return max(samples, self.frontend.n_fft) // self.frontend.hop_length + 1
 
     def _cropped(self, index: int, seed: int) -> Tensor:
-        frames = self._decoded(index)
-        start = seed % max(frames.shape[0] - self.frames + 1, 1)
-        return frames[start : start + self.frames]
+        return random_crop(self._decoded(index), self.frames, seed)
 
     def _read(self, index: int) -> Tensor:
         with torch.autocast("cpu", enabled=False):
