@@ -10,12 +10,12 @@ import tempfile
 from pathlib import Path
 from statistics import fmean
 
-from common import UNTRAINED, UNWATCHED, auc_by, record, scores_of
+from common import UNTRAINED, UNWATCHED, auc_by, outcomes_of, record, scores_of
 from scipy.stats import sem
 
 import asd
 from asd.clips import read_clips
-from asd.evaluation import Outcome, evaluate
+from asd.evaluation import evaluate
 from asd.synthetic import Size, generate
 
 SIZE = Size(train=1000, test=192, sections=1, seconds=1)
@@ -37,8 +37,7 @@ def measure(name, data, work, seed):
     clips, (recipe, settings) = [clip for clip in read_clips(data) if clip.testable], SYSTEMS[name]
     detector = asd.train(data, recipe=recipe, settings=UNWATCHED | settings, work=work, seed=seed, report=False)
     scores = scores_of(detector, clips)
-    outcomes = [Outcome(*clip.unit, clip.domain, clip.label == "anomaly", score) for clip, score in scores.items()]
-    return {"official": evaluate(outcomes)["official"], **auc_by(scores, "strength")}
+    return {"official": evaluate(outcomes_of(scores))["official"], **auc_by(scores, "strength")}
 
 
 def main():

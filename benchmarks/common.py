@@ -18,6 +18,7 @@ import numpy as np
 import soundfile
 from sklearn.metrics import roc_auc_score
 
+from asd.evaluation import Outcome
 from asd.files import write_text
 from asd.synthetic import Machine
 
@@ -102,6 +103,10 @@ def auc_by(scores, *attributes):
 
 def scores_of(detector, clips):
     return {clip: verdict.score for clip, verdict in zip(clips, detector.score_clips(clips), strict=True)}
+
+
+def outcomes_of(scores):
+    return [Outcome(*clip.unit, clip.domain, clip.label == "anomaly", score) for clip, score in scores.items()]
 
 
 def record(name, figures):

@@ -2,8 +2,8 @@
 
     python benchmarks/wang_features.py MANIFEST [--machine M]... [--work DIR] [--jobs N] [--quick] [NAME...]
 
-For a backbone it prints the mean AUC / pAUC of its section classifier by log-odds and by cosine distance, and of the
-distance when it is untrained. For `faithful` or `compact` it prints those of the ensemble and its detectors, and what
+For a backbone it prints the mean AUC / pAUC of its section classifier by its own score, the log-odds, and by cosine
+distance, trained and untrained. For `faithful` or `compact` it prints those of the ensemble and its detectors, and what
 its fits cost.
 """
 
@@ -11,31 +11,29 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from common import UNTRAINED, UNWATCHED, record, scores_of
+from common import UNWATCHED, outcomes_of, record, scores_of
+from learning import BACKBONES, systems
 
 from asd.clips import read_clips, read_training_clips
-from asd.evaluation import Outcome, evaluate
+from asd.evaluation import evaluate
 from asd.recipes.execution import Execution
 from asd.recipes.jobs import CHECKPOINT
 from asd.recipes.recipe import Recipe
 from asd.recipes.training import carry_out, make_plan
 from asd.recipes.tuning import tune
 
-BACKBONES, VARIANTS = ["tdnn", "resnet34", "conformer", "fcnn"], {"faithful": None, "compact": "compact"}
+VARIANTS = {"faithful": None, "compact": "compact"}
 
 
 def areas(plan, tested, execution):
     """The means over machines of their means over sections."""
-    scores = scores_of(carry_out(plan, execution=execution), tested)
-    figures = evaluate([Outcome(*c.unit, c.domain, c.label == "anomaly", score) for c, score in scores.items()], 2020)
+    figures = evaluate(outcomes_of(scores_of(carry_out(plan, execution=execution), tested)), 2020)
     return {key: figures[key] for key in ("auc", "pauc")}
 
 
 def backbone(name, training, tested, work, execution, quick):
-    own = {"scores.classifier.members": [f"classifier-{name}"], f"members.classifier-{name}.model.encoder": None}
-    cosine = own | {"scores.classifier.scorer": {"class_path": "asd.scorers.Cosine"}}
-    for line, settings in {"log-odds": own, "cosine": cosine, "cosine, untrained": cosine | UNTRAINED}.items():
-        plan = make_plan(training, Recipe.load("wang2022-classifier", UNWATCHED | settings, quick=quick), work)
+    for line, (recipe, settings) in systems(f"classifier-{name}").items():
+        plan = make_plan(training, Recipe.load(recipe, settings, quick=quick), work)
         yield line, areas(plan, tested, execution)
 
 
