@@ -49,6 +49,8 @@ def ensemble(name, training, tested, work, execution, quick):
     yield "cost", {"fits": len(folders), "steps": steps, "seconds": seconds, "GB": size / 1e9}
     yield from tune(recipe, [(training, tested)], work, execution=execution).figures.items()
     yield "the paper's weights", areas(plan, tested, execution)
+    last = Recipe.load("wang2022-binary", UNWATCHED | {"scores.binary.last_epochs": 1}, VARIANTS[name], quick)
+    yield "binary, last epoch alone", areas(make_plan(training, last, work), tested, execution)
 
 
 def main():
