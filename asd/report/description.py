@@ -150,8 +150,9 @@ class Describer:
         return replace(region, kind=kind, hertz=(rhythm.rate,), is_new=rhythm.is_new)
 
     def _pulsing(self, region: Region, cells: slice) -> envelopes.Comparison:
+        """Use the modulation view if it covers the band, which it may not below 40 Hz, or else the spectrograms."""
         for view in self.window.views:
-            if (rates := view.layout.rates) is not None:
+            if (rates := view.layout.rates) is not None and view.layout.cover[:, cells].any():
                 weights = view.layout.cover[:: len(rates), cells].sum(1).numpy()
                 bands = weights >= 0.25 * weights.max()
                 own, usual = (part.numpy().reshape(-1, len(rates))[bands] for part in (view.values, view.healthy))

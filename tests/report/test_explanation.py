@@ -268,6 +268,16 @@ def test_a_pulsing_and_a_hum_are_told_with_their_frequency(detector, fault, kind
 
 
 @pytest.mark.slow
+def test_every_flagged_clip_of_a_real_valve_is_explained(shared):
+    """Two of them have a mark that lies below every band of the modulation view."""
+    section = asd.train(shared / "dcase2023/valve").profile()
+    found = [explain(section, open_file(path)) for path in shared.glob("dcase2023/valve/test/*_anomaly_*")]
+    flagged = [own for own in found if own.verdict.status == "anomalous"]
+    assert len(flagged) > 40
+    assert all(own.regions and own.explained > 0.1 for own in flagged)
+
+
+@pytest.mark.slow
 def test_a_moved_tone_is_told_with_both_frequencies():
     section, machine = asd.train(record_folder("m", range(20), seconds=4)).profile(), Machine("tonal")
     region, *_ = explain(section, open_array(sound(100, "shift", 4), RATE)).regions
