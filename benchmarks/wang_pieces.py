@@ -9,6 +9,8 @@ runs the other fits, lets the kept posteriors stand in for the binary networks, 
 
 import argparse
 import json
+import os
+import shutil
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -115,6 +117,16 @@ def with_kept(plan, variant, options, which="mean"):
     return replace(plan, trees=trees, fits=[fit for fit in plan.fits if not is_binary(fit)])
 
 
+def share_classifiers(faithful, compact):
+    """The compact section classifiers are the paper's without the optimiser's state, so they need no second fit."""
+    folders = {fit.name: fit.folder for fit in faithful.fits}
+    for fit in (fit for fit in compact.fits if fit.name.startswith("classifier") and not fit.done):
+        path = shutil.copytree(folders[fit.name], fit.folder) / CHECKPOINT
+        stat = path.stat()
+        torch.save(torch.load(path) | {"optimizer_states": []}, path)
+        os.utime(path, (stat.st_atime, stat.st_mtime))
+
+
 def figures(variant, recipe, plan, training, tested, options):
     execution = Execution(options.jobs)
     with mock.patch("asd.recipes.tuning.make_plan", lambda *given: with_kept(make_plan(*given), variant, options)):
@@ -153,6 +165,8 @@ def main():
     with ThreadPoolExecutor(options.jobs) as pool:
         list(pool.map(lambda pair: keep(*pair, plans[pair[0]], tested, options), wanted))
     for name in () if options.patterns else VARIANTS:
+        if name == "compact":
+            share_classifiers(plans["faithful"], plans[name])
         for line, found in figures(name, recipes[name], plans[name], training, tested, options):
             print(name, line, *(f"{key} {value:.4g}" for key, value in found.items()), sep=" | ", flush=True)
 
