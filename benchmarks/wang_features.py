@@ -37,16 +37,21 @@ def backbone(name, training, tested, work, execution, quick):
         yield line, areas(plan, tested, execution)
 
 
+def cost(fit):
+    start = min(path.stat().st_mtime for path in fit.folder.glob("*/*/config.yaml"))
+    size = sum(path.stat().st_size for path in fit.folder.rglob("*") if path.is_file())
+    return {"steps": fit.steps, "seconds": (fit.folder / CHECKPOINT).stat().st_mtime - start, "GB": size / 1e9}
+
+
+def total(costs):
+    return {"fits": len(costs)} | {key: sum(own[key] for own in costs) for key in costs[0]}
+
+
 def ensemble(name, training, tested, work, execution, quick):
     recipe = Recipe.load("wang2022", UNWATCHED, VARIANTS[name], quick)
     plan = make_plan(training, recipe, work)
     plan.run(execution)
-    folders = [fit.folder for fit in plan.fits]
-    starts = [min(path.stat().st_mtime for path in folder.glob("*/*/config.yaml")) for folder in folders]
-    seconds = sum((folder / CHECKPOINT).stat().st_mtime for folder in folders) - sum(starts)
-    size = sum(path.stat().st_size for folder in folders for path in folder.rglob("*") if path.is_file())
-    steps = sum(fit.steps for fit in plan.fits)
-    yield "cost", {"fits": len(folders), "steps": steps, "seconds": seconds, "GB": size / 1e9}
+    yield "cost", total([cost(fit) for fit in plan.fits])
     yield from tune(recipe, [(training, tested)], work, execution=execution).figures.items()
     yield "the paper's weights", areas(plan, tested, execution)
     last = Recipe.load("wang2022-binary", UNWATCHED | {"scores.binary.last_epochs": 1}, VARIANTS[name], quick)

@@ -21,7 +21,7 @@ from unittest import mock
 import numpy as np
 import torch
 from common import UNWATCHED
-from wang_features import VARIANTS, areas
+from wang_features import VARIANTS, areas, cost, total
 
 from asd.audio import open_input
 from asd.clips import read_clips, read_training_clips
@@ -64,12 +64,6 @@ class Kept(Scorer):
 
 def file_of(variant, fit, options):
     return options.out / f"{variant}-{fit.name.replace(' ', '-')}.json"
-
-
-def cost(fit):
-    start = min(path.stat().st_mtime for path in fit.folder.glob("*/*/config.yaml"))
-    size = sum(path.stat().st_size for path in fit.folder.rglob("*") if path.is_file())
-    return {"steps": fit.steps, "seconds": (fit.folder / CHECKPOINT).stat().st_mtime - start, "GB": size / 1e9}
 
 
 def is_binary(fit):
@@ -139,7 +133,7 @@ def figures(variant, recipe, plan, training, tested, options):
         json.loads(file_of(variant, fit, options).read_text())["cost"] if is_binary(fit) else cost(fit)
         for fit in plan.fits
     ]
-    yield "cost", {"fits": len(costs)} | {key: sum(own[key] for own in costs) for key in costs[0]}
+    yield "cost", total(costs)
 
 
 def main():
