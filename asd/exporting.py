@@ -1,7 +1,12 @@
 """Telling an export from an ordinary run, since each has its own quickest way to some results."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from torch import Tensor
+
+_open_references: list[None] = []
 
 
 def is_exporting() -> bool:
@@ -11,6 +16,37 @@ def is_exporting() -> bool:
         Whether the operations that run now are being recorded as a graph.
     """
     return torch.compiler.is_exporting() or torch.jit.is_tracing()
+
+
+@contextmanager
+def as_reference() -> Iterator[None]:
+    """Compute the results that an exported model is checked against, in every thread, with its float64 spectra.
+
+    Beside a pure tone, the rounding of a float32 transform can move a score by more than the check allows, and by an
+    amount that depends on the processor. A correct model would then be refused.
+
+    Yields:
+        Nothing.
+    """
+    _open_references.append(None)
+    try:
+        yield
+    finally:
+        _open_references.pop()
+
+
+def needs_float64(frames: Tensor) -> bool:
+    """Tell whether a transform is for an exported graph or for its check.
+
+    ONNX Runtime's float32 transform is too coarse beside a pure tone. Apple's GPUs have no float64.
+
+    Args:
+        frames: The transform's input.
+
+    Returns:
+        Whether to compute the transform in float64.
+    """
+    return torch.compiler.is_exporting() or (bool(_open_references) and not frames.is_mps)
 
 
 def suits_numpy(tensor: Tensor) -> bool:

@@ -12,6 +12,7 @@ from asd.detector.inference import extract
 from asd.detector.networks import StoredNetwork
 from asd.detector.tensors import serialise
 from asd.errors import AsdError
+from asd.exporting import as_reference
 from asd.files import replacing, write_json
 from asd.nn import Network, Precomputed
 
@@ -65,10 +66,11 @@ def export_onnx(network: StoredNetwork, out: Path) -> None:
     shortest, usual, frontend = round(MIN_SECONDS * rate), _SECONDS * rate, module.frontend
     size = (frontend.bins, frontend.frames) if isinstance(frontend, Precomputed) else None
     noise = [("noise", np.random.default_rng(0).standard_normal(size, np.float32))] if size else []
-    probes = [
-        (name, samples, extract({"": network}, torch.from_numpy(samples)[None], torch.device("cpu"))[""])
-        for name, samples in noise or probe_signals(rate, usual, shortest)
-    ]
+    with as_reference():
+        probes = [
+            (name, samples, extract({"": network}, torch.from_numpy(samples)[None], torch.device("cpu"))[""])
+            for name, samples in noise or probe_signals(rate, usual, shortest)
+        ]
     shapes = {name: probes[0][2][name].shape[1:] for name in ("embedding", "logits", "error") if name in probes[0][2]}
     outputs = ", ".join(f"float[{', '.join(['batch', *map(str, shape)])}] {name}" for name, shape in shapes.items())
     wrapped, after = _Outputs(module, list(shapes)), "\n".join(f"{name} = Identity(all_{name})" for name in shapes)

@@ -35,6 +35,7 @@ from asd.detector.prediction import predict
 from asd.detector.section import SectionDetector
 from asd.detector.verdict import STATUSES, Verdict
 from asd.errors import AsdError, require_all
+from asd.exporting import as_reference
 from asd.nn import RobustViews
 from asd.scorers import Level, Neighbours, Pauses, Scorer
 
@@ -208,7 +209,8 @@ def _feature_probes(shape: FeatureSettings, clips: Sequence[Path]) -> list[tuple
 
 def _largest_difference(section: SectionDetector, probes: Sequence[tuple[Input, Wave]], out: Path, path: Path) -> float:
     """Check both ways to run the file: the whole graph, and stage by stage as asd's commands do."""
-    expected = [predict(section, source).verdict for source, _ in probes]
+    with as_reference():
+        expected = [predict(section, source).verdict for source, _ in probes]
 
     def difference(name: str, wanted: Verdict, score: float, anomalous: bool, status: str) -> float:
         off = abs(score - wanted.score) / section.scale.spread if wanted.score < SILENT_SCORE else 0.0

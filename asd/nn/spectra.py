@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from asd.audio import usable_band
-from asd.exporting import is_exporting, suits_numpy
+from asd.exporting import is_exporting, needs_float64, suits_numpy
 from asd.nn.matrix_fft import power_by_products, sliced_frames
 
 
@@ -50,8 +50,7 @@ def power_of(frames: Tensor) -> Tensor:
     Returns:
         Power of shape (..., n_fft // 2 + 1).
     """
-    exporting = torch.compiler.is_exporting()  # ONNX Runtime's float32 transform is too coarse beside a pure tone
-    spectrum = torch.view_as_real(torch.fft.rfft(frames.double() if exporting else frames)).to(frames.dtype)
+    spectrum = torch.view_as_real(torch.fft.rfft(frames.double() if needs_float64(frames) else frames)).to(frames.dtype)
     real, imaginary = spectrum[..., 0], spectrum[..., 1]
     return torch.addcmul(real * real, imaginary, imaginary)
 

@@ -15,6 +15,7 @@ from support import RATE, ROOT, SMALL_TDNN, checkpoint_in, small_ast, sound, wri
 import asd
 from asd import shipped
 from asd.deploy import export, graphs, tracing
+from asd.exporting import needs_float64
 from asd.parts import rebuild
 from asd.recipes.recipe import Recipe
 
@@ -102,6 +103,21 @@ def test_a_model_that_disagrees_is_not_written(cli, autoencoder, monkeypatch):
     )
     assert "not written" in cli("export", autoencoder, "--out", "m.onnx", status=1).err
     assert [path.read_bytes() for path in Path().iterdir()] == [before]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("exported_thing", ["detector", "checkpoint"])
+def test_a_right_model_is_written_however_torch_rounds_its_spectra(cli, autoencoder, tiny, monkeypatch, exported_thing):
+    source = autoencoder
+    if exported_thing == "checkpoint":
+        cli("fit", *SMALL_TDNN, "--data.root", tiny, "--trainer.max_epochs", 1)
+        source = checkpoint_in("runs")
+    rfft = torch.fft.rfft
+    with monkeypatch.context() as coarse:
+        coarse.setattr(torch.fft, "rfft", lambda x: rfft(x.bfloat16().float() if x.dtype == torch.float32 else x))
+        cli("export", source, "--out", "m.onnx")
+    assert Path("m.onnx").exists()
+    assert not needs_float64(torch.zeros(1))
 
 
 def test_past_the_size_limit_the_weights_go_beside_the_model(cli, autoencoder, monkeypatch):
