@@ -93,6 +93,7 @@ def test_the_default_exports_when_the_quicker_exporter(cli, saved, detector, mon
     )
 
 
+@pytest.mark.slow
 def test_a_model_that_disagrees_is_not_written(cli, autoencoder, monkeypatch):
     cli("export", autoencoder, "--out", "m.onnx")
     before = Path("m.onnx").read_bytes()
@@ -120,6 +121,7 @@ def test_a_right_model_is_written_however_torch_rounds_its_spectra(cli, autoenco
     assert not needs_float64(torch.zeros(1))
 
 
+@pytest.mark.slow
 def test_past_the_size_limit_the_weights_go_beside_the_model(cli, autoencoder, monkeypatch):
     monkeypatch.setattr(graphs, "_LARGEST_FILE", 1000)
     for _ in range(2):

@@ -45,6 +45,7 @@ def agree(cli, root, *options):
     return predictions, {row["path"]: float(row["score"]) for row in rows(tested / "test_scores.csv")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NETWORK_SCORERS)
 def test_test_evaluate_and_score_agree_for_every_scorer(cli, uneven, name):
     options = ["--model.scorer", f"asd.scorers.{name}", "--model.objectives+", "asd.training.SquaredError"]
@@ -54,6 +55,7 @@ def test_test_evaluate_and_score_agree_for_every_scorer(cli, uneven, name):
     assert {row["path"]: float(row["score"]) for row in rows(RUN / "val_scores.csv")} == pytest.approx(tested, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_they_agree_with_an_encoder_and_snapshots(cli, uneven):
     small_ast("ast")
     agree(cli, uneven, "--model.encoder", "ast", "--model.last_epochs", 2, "--model.scorer", "asd.scorers.Cosine")
@@ -70,6 +72,7 @@ def test_they_agree_where_held_out_clips_are_references_too(cli):
     assert all(tested[path] > 10 * predictions[path] for path in held_out)  # not scored against themselves
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["default", "acic-ensemble", "wang2022"])
 def test_a_score_does_not_depend_on_its_batch(tiny, name):
     section = asd.train(tiny / "tonal", recipe=Recipe.load(name, quick=True)).profile(section=0)
@@ -84,6 +87,7 @@ def test_a_score_does_not_depend_on_its_batch(tiny, name):
     assert scores(reversed(range(7)), 3) == alone
 
 
+@pytest.mark.slow
 def test_a_window_is_decoded_once_for_all_networks(tiny, monkeypatch):
     recipe, opened = Recipe.load("wang2022-binary", quick=True), []
     asd.train(tiny / "tonal", recipe=recipe, work="fits")

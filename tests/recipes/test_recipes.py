@@ -33,6 +33,7 @@ def finished(folder):
     return {path.parent.name: path.stat().st_mtime_ns for path in Path(folder).glob("*/done")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", shipped.names("recipes"))
 def test_every_recipe_trains_saves_loads_scores_and_evaluates(cli, tiny, work, name):
     encoder = None
@@ -52,6 +53,7 @@ def test_every_recipe_trains_saves_loads_scores_and_evaluates(cli, tiny, work, n
     assert name in cli("recipes").out
 
 
+@pytest.mark.slow
 def test_best_is_the_default_until_there_are_clips_enough_for_its_network(tiny, healthy, detector):
     samples = sound(100, "leak")
     for settings in {}, {"members.multiresolution.min_clips": 5}:  # too few clips; nothing to classify
@@ -111,6 +113,7 @@ def test_too_small_a_disk_stops_training_at_the_start(cli, tiny, monkeypatch):
     assert not finished("d.fits")
 
 
+@pytest.mark.slow
 def test_only_what_is_missing_or_changed_is_done_again(cli, tiny):
     shutil.copytree(tiny, "data")
     cli("train", "data", "--out", "d", *AE)
@@ -125,6 +128,7 @@ def test_only_what_is_missing_or_changed_is_done_again(cli, tiny):
     assert len(finished("d.fits")) == 5
 
 
+@pytest.mark.slow
 def test_a_fit_is_done_again_when_a_plugins_code_changes_or_on_request(cli, healthy, monkeypatch):
     source = "import asd.training\nclass Error(asd.training.SquaredError):\n    pass\n"
     Path("my_loss.py").write_text(source)
@@ -137,6 +141,7 @@ def test_a_fit_is_done_again_when_a_plugins_code_changes_or_on_request(cli, heal
     assert "0 of 1 fits" in cli(*train).err
 
 
+@pytest.mark.slow
 def test_a_fit_is_done_again_when_its_encoder_changes(cli, tiny):
     train = ["train", tiny / "tonal", "--out", "d", "--recipe", "wang2022-classifier", "--quick", "--encoder", "ast"]
     train += ["--set", "scores.classifier.members=[classifier-tdnn]"]
@@ -230,6 +235,7 @@ def test_parallel_fits_get_gpus_of_their_own():
     assert [slot_environment(slot, 2, 2, gpus)["CUDA_VISIBLE_DEVICES"] for slot in (0, 1)] == ["4,5", "6,7"]
 
 
+@pytest.mark.slow
 def test_a_benchmark_agrees_with_evaluate_and_sweeps(cli, tiny):
     cli("benchmark", tiny, "--sweep", "scores.views.fuse.peaks=1,9", "--out", "b")
     cli("train", tiny, "--out", "d")
@@ -273,6 +279,7 @@ def test_a_tuned_recipe_retrains_nothing_and_gives_the_tuned_score(cli, tiny, wo
     assert cli("evaluate", "d", tiny / "tonal").out.split()[-1] == re.search(r"weights: (\S+)\nCross", out)[1]
 
 
+@pytest.mark.slow
 def test_compact_wang_has_a_trunk_per_backbone_small_files_and_a_head_per_section(tiny):
     only = {"scores.binary.members": ["binary-tdnn"], "trainer.max_epochs": 4, "data.min_batches": 8, "model.lr": 0.01}
     detector = asd.train(tiny, "d", recipe=Recipe.load("wang2022-binary", only, "compact", quick=True))

@@ -49,6 +49,7 @@ def test_every_config_fits_and_becomes_a_detector(cli, tiny, name):
     assert logged(RUN, "val/tonal/section_01/auc") == [pytest.approx(expected)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [

@@ -56,6 +56,7 @@ def mean_auc(data, member, scorer, rate, epochs):
     return np.mean([roc_auc_score(faulty[sections == own], scores[sections == own]) for own in set(sections)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", TASKS)
 def test_the_trained_network_clearly_beats_the_untrained_one(patterned, task):
     untrained, trained = (mean_auc(patterned, *TASKS[task], *setting) for setting in ((0, 1), (3e-3, 20)))
